@@ -1,0 +1,1 @@
+"""Files and Python objects to `Samples`, with one module for each kind of input."""
