@@ -1,0 +1,142 @@
+"""Run folders and tables on disk. A write is whole or absent, and never lands on a file that is not outsample's."""
+
+import json
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from outsample.errors import InputError, first_line, listing
+from outsample.report.document import FORMAT, HTML_NAME, JSON_NAME
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ROWS_NAME = "rows.parquet"
+USUAL_NAMES = (JSON_NAME, HTML_NAME, ROWS_NAME, "leaks.csv")
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
+
+# A sign alone is a common label, and a signed number is a number: a spreadsheet runs neither.
+_FORMULA = re.compile(r"\s*(?:[=@]|[+-](?!(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?\Z)).", re.DOTALL)
+
+
+def claim(folder: Path, names: Collection[str] = USUAL_NAMES) -> None:
+    """Refuse a folder in which a run cannot write `names`. It creates nothing, so call it before any long work."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is a file, and a run needs a folder. Choose another --out.")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(f"{nearest} is not writable. Choose another --out.")
+    ours = _own_files(folder)
+    if others := [name for name in names if name not in ours and os.path.lexists(folder / name)]:
+        raise InputError(
+            f"{folder} holds {listing(others)}, which outsample did not write and will not overwrite. "
+            "Choose another --out, or move what is in the way."
+        )
+
+
+def write_run(folder: Path, document: dict[str, Any], html: str, tables: Mapping[str, "pd.DataFrame"]) -> None:
+    names = set(document["files"])
+    claim(folder, sorted(names))
+    stale = _own_files(folder) - names
+    # The names are put on record before any is written. After a kill the next run still knows them as its own, and
+    # no reader takes one run's figures with another's rows.
+    pending = {"format": FORMAT, "command": document["command"], "unfinished": True, "files": sorted(names | stale)}
+    _write_json(pending, folder / JSON_NAME)
+    for name in stale:
+        (folder / name).unlink(missing_ok=True)
+    for name, frame in tables.items():
+        write_table(frame, folder / name)
+    with atomic(folder / HTML_NAME) as draft:
+        draft.write_text(html, encoding="utf-8")
+    _write_json(document, folder / JSON_NAME)
+
+
+def read_run(folder: Path) -> tuple[dict[str, Any], "pd.DataFrame"]:
+    """A run's `report.json` and `rows.parquet`."""
+    import pandas as pd
+
+    document = _read_document(folder)
+    if document is None:
+        raise InputError(f"{folder} is not a run folder: it has no {JSON_NAME} of outsample's. Pass a run's --out.")
+    if document["format"] > FORMAT:
+        raise InputError(
+            f"{folder} has format {document['format']}, and this version reads up to {FORMAT}. Upgrade outsample."
+        )
+    if document.get("unfinished"):
+        raise InputError(f"The run in {folder} was stopped while it was being saved. Run it again.")
+    try:
+        return document, pd.read_parquet(folder / ROWS_NAME)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {folder / ROWS_NAME}: {first_line(error)}. Make that run again.") from error
+
+
+def write_table(frame: "pd.DataFrame", path: Path) -> None:
+    """Write a table in the format that the suffix names."""
+    suffix = path.suffix.lower()
+    if suffix not in TABLE_SUFFIXES:
+        raise InputError(f"Cannot tell a format from the name {path.name!r}. End it in {listing(TABLE_SUFFIXES)}.")
+    with atomic(path) as draft:
+        if suffix == ".parquet":
+            frame.to_parquet(draft, index=False)
+        elif suffix == ".jsonl":
+            frame.to_json(draft, orient="records", lines=True, date_format="iso", double_precision=15)
+        else:
+            _without_formulas(frame).to_csv(draft, sep="\t" if suffix == ".tsv" else ",", index=False)
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """A path to write to, which takes the place of `path` if the block ends well."""
+    # It keeps the suffix because some writers, such as np.save, would add their own.
+    draft = path.with_name(f".outsample-{os.urandom(6).hex()}{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield draft
+        draft.replace(path)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or first_line(error)}.") from error
+    finally:
+        if os.path.lexists(draft):
+            draft.unlink()
+
+
+def _without_formulas(frame: "pd.DataFrame") -> "pd.DataFrame":
+    def as_text(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+    safe = frame.rename(columns=as_text)
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype.kind in "OU":
+            safe.isetitem(position, frame.iloc[:, position].map(as_text))
+    return safe
+
+
+def _write_json(document: dict[str, Any], path: Path) -> None:
+    text = json.dumps(document, indent=1, ensure_ascii=False, allow_nan=False)
+    with atomic(path) as draft:
+        # A file name that is not valid Unicode holds lone surrogates, and their escapes are valid JSON.
+        draft.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
+
+
+def _read_document(folder: Path) -> dict[str, Any] | None:
+    """The folder's `report.json`, if it is outsample's."""
+    try:
+        document = json.loads((folder / JSON_NAME).read_bytes())
+    except (OSError, ValueError):
+        return None
+    match document:
+        case {"format": int(), "command": str(), "files": list(files)} if JSON_NAME in files:
+            return document
+    return None
+
+
+def _own_files(folder: Path) -> set[str]:
+    """What an earlier run wrote here. Only plain names count, so that an edited list reaches nothing outside."""
+    document = _read_document(folder)
+    listed = document["files"] if document else []
+    return {
+        name for name in listed if isinstance(name, str) and Path(name).name == name and os.path.isfile(folder / name)
+    }
