@@ -66,7 +66,7 @@ def _with_duckdb(path: Path, layout: Layout) -> pa.Table | None:
     try:
         with duckdb.connect(config={**offline, "arrow_large_buffer_size": True, "temp_directory": ""}) as connection:
             connection.execute("SET enable_progress_bar = false")
-            cells = pa.table(connection.execute(query, options).arrow())
+            cells = pa.table(connection.sql(query, params=options))
     except (duckdb.Error, OSError, pa.ArrowException):
         return None
     # The two parsers must agree on where the table starts.
