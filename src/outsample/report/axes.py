@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import count
 from os.path import commonprefix
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ class Scale:
 
 
 def linear(values: Iterable[float | None], *, whole: bool = False) -> Scale:
-    """A scale that holds the finite values and ends on round numbers; `whole` keeps ticks off fractions."""
+    """A scale that holds the finite values, with ticks at round numbers; `whole` keeps ticks off fractions."""
     finite = [float(value) for value in values if value is not None and math.isfinite(value)] or [0.0, 1.0]
     low, high = min(finite), max(finite)
     if math.isclose(low, high, abs_tol=1e-12):
@@ -39,10 +40,11 @@ def linear(values: Iterable[float | None], *, whole: bool = False) -> Scale:
     rough = max((high - low) / 6, float(whole))
     power = 10.0 ** math.floor(math.log10(rough))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough * (1 - 1e-9))
-    first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
-    scale = Scale(first * step, max(last, first + 1) * step)
-    ticks = [Tick(scale(index * step), _round_number(index * step, step)) for index in range(first, last + 1)]
-    return Scale(scale.low, scale.high, ticks)
+    # Reach out to a round number only when it is near: an interval that dips to -0.01 should not add a whole step.
+    bottom, top = math.floor(low / step + 1e-9) * step, math.ceil(high / step - 1e-9) * step
+    scale = Scale(bottom if low - bottom < 0.75 * step else low, top if top - high < 0.75 * step else high)
+    indices = range(math.ceil(scale.low / step - 1e-9), math.floor(scale.high / step + 1e-9) + 1)
+    return Scale(scale.low, scale.high, [Tick(scale(i * step), _round_number(i * step, step)) for i in indices])
 
 
 def logarithmic(values: Sequence[float]) -> tuple[list[float], list[Tick]]:
@@ -68,18 +70,18 @@ def _round_number(value: float, step: float) -> str:
 
 
 def thin(ticks: Sequence[Tick], room: int) -> list[Tick]:
-    """Ticks whose labels do not touch in a plot `room` characters wide. The last is kept: it is the model's output."""
+    """Evenly spaced ticks whose labels do not touch in a plot `room` characters wide. Both ends are kept."""
 
     def apart(left: Tick, right: Tick) -> bool:
-        return (right.at - left.at) * room / 100 >= (_width(left.label) + _width(right.label)) / 2 + 1.5
+        return (right.at - left.at) * room / 100 >= (_width(left.label) + _width(right.label)) / 2 + 2
 
-    for stride in range(1, len(ticks)):
-        kept = list(ticks[:-1:stride])
-        if all(map(apart, kept, kept[1:])):
-            while kept and not apart(kept[-1], ticks[-1]):
-                kept.pop()
-            return [*kept, ticks[-1]]
-    return list(ticks)
+    if len(ticks) < 3:
+        return list(ticks)
+    first, last = ticks[0], ticks[-1]
+    # The ends often have the longest names (a stem, a pooled output): they cost their neighbours, not the whole axis.
+    strides = (ticks[stride:-1:stride] for stride in count(1))
+    inner = next(kept for kept in strides if all(map(apart, kept, kept[1:])))
+    return [first, *(tick for tick in inner if apart(first, tick) and apart(tick, last)), last]
 
 
 def _width(label: str) -> int:
@@ -111,9 +113,9 @@ def shorten(names: Sequence[str]) -> tuple[list[str], str]:
             for name in names
         ]
     else:
-        prefix = re.sub(r"[^./]*\Z", "", commonprefix(long))
+        prefix = re.sub(r"[^./]*\Z", "", commonprefix(long))  # noqa: RUF071 (these are not paths)
         short = [name.removeprefix(prefix) for name in names]
     changed = [(brief, name) for brief, name in zip(short, names, strict=True) if brief != name]
     if not changed or not all(short) or len(set(short)) < len(set(names)):
         return list(names), ""
-    return short, "{} stands for {}".format(*changed[-1])
+    return short, "{} stands for {}".format(*changed[len(changed) // 2])

@@ -8,8 +8,6 @@ from outsample.results import SEVERITIES, Finding, Result, Where
 
 Tone = Literal["error", "warning", "clear", "absent"]
 
-MOST_EXAMPLES = 10
-
 
 class Standing(NamedTuple):
     tone: Tone
@@ -62,11 +60,11 @@ def by_severity(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: -SEVERITIES.index(finding.severity))
 
 
-def message(finding: Finding) -> str:
+def message(finding: Finding, most: int = 10) -> str:
     """A finding's text, with the examples that it names."""
     if not finding.examples:
         return finding.message
-    return f"{finding.message} For example: {', '.join(map(str, finding.examples[:MOST_EXAMPLES]))}."
+    return f"{finding.message} For example: {', '.join(map(str, finding.examples[:most]))}."
 
 
 def keys(where: Where) -> str:

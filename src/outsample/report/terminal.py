@@ -86,7 +86,7 @@ def _rows(report: "Report") -> list[_Row]:
         checks.append(_Row("skipped", _STYLES["absent"], name, text))
 
     alarms = [finding for finding in report.findings if finding.severity != "info"]
-    found = [_Row(f.severity, _STYLES[f.severity], f.code, summary.message(f)) for f in alarms[:MOST_ALARMS]]
+    found = [_Row(f.severity, _STYLES[f.severity], f.code, summary.message(f, most=3)) for f in alarms[:MOST_ALARMS]]
     if more := alarms[MOST_ALARMS:]:
         found.append(_Row("", "", f"and {len(more)} more", ", ".join(dict.fromkeys(f.code for f in more))))
     if codes := dict.fromkeys(finding.code for finding in report.findings if finding.severity == "info"):
