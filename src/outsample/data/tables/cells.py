@@ -18,7 +18,7 @@ _GAPS = " '\u2019\u00a0\u202f"  # set thousands apart in either notation
 _POINT = rf"{PLAIN}|[+-]?[1-9][0-9]{{0,2}}(?:[,{_GAPS}][0-9]{{3}})+(?:\.[0-9]+)?"
 _COMMA = rf"[+-]?(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[.{_GAPS}][0-9]{{3}})+)(?:,[0-9]+)?{_EXPONENT}"
 _WITH_UNIT = r"[-+(<>~]?\s?[$€£¥]?\s?-?[0-9][0-9.,]*\)?\s?[^0-9]{0,8}"
-_FEW = 20  # more distinct values than this, such as `12 kg`, are measurements and not categories such as `2nd`
+_FEW = 20
 
 
 def typed(column: pd.Series, source: str) -> pd.Series:
@@ -58,18 +58,21 @@ def typed(column: pd.Series, source: str) -> pd.Series:
         return spread(values)
 
     measured = point | comma | signed.str.fullmatch(_WITH_UNIT)
-    if mostly(point | comma) or (mostly(measured) and (point.any() or len(present) > _FEW)):
+    # A few whole numbers with a suffix each, such as `1st` and `2nd`, are fair categories.
+    amounts = len(present) > _FEW or point.any() or signed.str.contains("[$€£¥%]|[0-9][.,][0-9]").any()
+    if mostly(point | comma) or (mostly(measured) and amounts):
         fix = (
             "Write it as a plain number (with a decimal point, without a unit) or leave it blank. If the column holds "
             "categories, give it pandas' category type; if it is not needed, leave it out with --drop."
         )
-        raise refuse(~point if (point | comma).all() else ~(point | comma), "in a column of numbers", fix)
+        fitting = comma if has_comma.sum() > 1 and comma.sum() > point.sum() else point
+        raise refuse(~fitting, "unlike the numbers around it" if fitting.any() else "which is not a plain number", fix)
     return spread(texts[texts != ""]).astype(column.dtype)
 
 
-def decimal_commas(texts: pd.Series) -> pd.Series | None:
-    """The numbers, if every text is one with a decimal comma and they cannot all be read another way."""
-    if not texts.str.fullmatch(_COMMA).all() or texts.str.fullmatch(_POINT).all():
+def decimal_commas(texts: pd.Series, settled: bool = False) -> pd.Series | None:
+    """The numbers, if all are written with decimal commas. Unless that is `settled`, `1,234` alone does not show it."""
+    if not texts.str.fullmatch(_COMMA).all() or (not settled and texts.str.fullmatch(_POINT).all()):
         return None
     return _parse(texts.str.replace(f"[.{_GAPS}]", "", regex=True).str.replace(",", "."))
 

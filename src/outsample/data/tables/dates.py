@@ -34,7 +34,7 @@ def _from_text(column: pd.Series, source: str) -> pd.Series:
     cells = column.map(str, na_action="ignore") if column.dtype == object else column
     codes, texts = distinct_texts(cells)
     numeric = texts.str.fullmatch(rf"{PLAIN}|-?[0-9]+,[0-9]+")
-    if 2 * numeric.to_numpy()[codes].sum() > len(codes):
+    if 2 * numeric.to_numpy()[codes].sum() >= len(codes):
         rows = texts.where(numeric, "").take(codes).set_axis(column.index).rename(column.name)
         return typed(rows, source)
 

@@ -12,22 +12,25 @@ _PANDAS_MISSING = ["", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NULL", "null"
 
 def infer_types(frame: pd.DataFrame, source: str, semicolons: bool) -> None:
     """Retype a frame of text in place. Dates stay text, since only a whole column can tell day from month."""
-    commas, dotted = False, []
+    # Semicolons hint at decimal commas; one column that cannot be read another way settles it for the rest.
+    commas = semicolons and any(_comma_numbers(_trimmed(frame[name]), settled=False) is not None for name in frame)
     for name in frame.columns:
-        cells = pc.utf8_trim_whitespace(pa.array(frame[name], pa.large_string(), from_pandas=True))
-        cells = pc.if_else(pc.is_in(cells, pa.array(_PANDAS_MISSING, cells.type)), None, cells)
+        cells = _trimmed(frame[name])
+        if commas and _all(cells, r"^-?(0|[1-9]\d{0,2}(\.\d{3})*)$") and _any(cells, r"\."):
+            dotted = frame[name].str.contains(r"\.", na=False)
+            problem = "which may be a fraction or thousands, since other columns have decimal commas"
+            raise cell_error(frame[name], dotted, source, problem, "Save the numbers without thousands separators.")
         if (values := _numbers(cells)) is None:
             values = _booleans(cells)
-        if semicolons and values is None and (values := _comma_numbers(cells)) is not None:
-            commas = True
-        elif semicolons and _any(cells, r"\.") and _all(cells, r"^-?(0|[1-9]\d{0,2}(\.\d{3})*)$"):
-            dotted.append(frame[name])
+        if values is None and commas:
+            values = _comma_numbers(cells, settled=True)
         if values is not None:
             frame[name] = values.to_pandas()
-    if commas and dotted:
-        problem = "which may be a fraction or thousands, since other columns have decimal commas"
-        wrong = dotted[0].str.contains(".", regex=False, na=False)
-        raise cell_error(dotted[0], wrong, source, problem, "Save the numbers without thousands separators.")
+
+
+def _trimmed(column: pd.Series) -> pa.Array:
+    cells = pc.utf8_trim_whitespace(pa.array(column, pa.large_string(), from_pandas=True))
+    return pc.if_else(pc.is_in(cells, pa.array(_PANDAS_MISSING, cells.type)), None, cells)
 
 
 def _numbers(cells: pa.Array) -> pa.Array | None:
@@ -45,11 +48,10 @@ def _booleans(cells: pa.Array) -> pa.Array | None:
     return cells.cast(pa.bool_()) if _all(cells, "(?i)^(true|false)$") else None
 
 
-def _comma_numbers(cells: pa.Array) -> pa.Array | None:
-    # Between semicolons a comma is the decimal mark, unless every one of them could be a thousands separator.
+def _comma_numbers(cells: pa.Array, settled: bool) -> pa.Array | None:
     if not _all(cells, r"^[+-]?[\d.,]+([eE][+-]?\d+)?$") or not _any(cells, ","):
         return None
-    values = decimal_commas(cells.to_pandas().dropna())
+    values = decimal_commas(cells.to_pandas().dropna(), settled)
     return None if values is None else pa.array(values.reindex(range(len(cells))))
 
 

@@ -32,7 +32,8 @@ class Table:
             return tables[0]
         order = list(dict.fromkeys(name for table in tables for name in table.order))
         files: dict[str, Embedded] = {}
-        names, columns = {}, {}
+        names: dict[str, list[str]] = {}
+        columns = {}
         for name in order:
             if any(name in table.files for table in tables):
                 files[name] = Stacked([table._as_files(name) for table in tables])
@@ -40,7 +41,7 @@ class Table:
             holders = [table for table in tables if name in table.frame and table.frame[name].notna().any()]
             codings = {tuple(table.names[name]) for table in holders if name in table.names}
             # The same integer may stand for another class in the next table: then only the names can be stacked.
-            spell = len(codings) > 1 or any(table._is_text(name) for table in holders)
+            spell = len(codings) > 1 or (len(codings) == 1 and any(table._is_text(name) for table in holders))
             if codings and not spell:
                 names[name] = list(*codings)
             columns[name] = _stack([table._column(name, spell) for table in tables])
