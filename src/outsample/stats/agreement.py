@@ -9,7 +9,7 @@ from scipy import special
 
 from outsample.exhibits import Estimate
 from outsample.stats.information import Contingency, xlogx
-from outsample.stats.intervals import Spread, Units, from_replicates, widest
+from outsample.stats.intervals import TIME_BLOCKS, Spread, Units, from_replicates, widest
 
 UNLUCKY = 3.7  # an event seen 0 times may be expected this often, at the upper end of a 95% interval
 FEWEST_LOTS = 12  # fewer match two classes perfectly by luck more than once in 2,000 tries
@@ -54,12 +54,15 @@ class Agreement:
         low, high = between or (spread.value, spread.value)
         entropy, margin = max(self.table.entropy, 0.1), spread.margin()
         others = max(len(self.table.class_sizes) - 1, 1)
-        wrong = min(UNLUCKY / min(kin.max() + 1 for kin in self.kinships), 0.5)
+        witnesses = min(int(kin.max()) + 1 for kin in self.kinships)
+        wrong = min(UNLUCKY / witnesses, 0.5)
         unseen_errors = (special.entr(wrong) + special.entr(1 - wrong) + wrong * math.log(others)) / entropy
         unseen_signal = 2 * UNLUCKY / (self.effective_rows * entropy)
         down, up = unseen_errors * max(low, 0) ** 2 / 2, unseen_signal * (1 - high) ** 2 / 2
         low, high = low - down - math.hypot(margin, down), high + up + math.hypot(margin, up)
-        return Estimate(spread.value, float(max(low, -1)), float(min(high, 1)))
+        # AMI is least at no information; twice that leaves room for new rows, whose chance level differs.
+        floor = min(2 * self.table.scaled(0, self.table.chance), spread.value)
+        return Estimate(spread.value, float(max(low, floor, -1)), float(min(high, 1)))
 
     @cached_property
     def limits(self) -> tuple[float, float]:
@@ -111,8 +114,8 @@ class Agreement:
         """As `Units.blockings`, but with every group, or every independent row, a block of its own."""
         if self.units.group is not None:
             return [*self.blockings[:-1], np.unique(self.units.group, return_inverse=True)[1]]
-        rows_alone = self.units.time is None or self.blockings[0].max() + 1 >= min(self.table.n, 50)
-        return [np.arange(self.table.n)] if rows_alone else self.blockings
+        in_time = self.units.time is not None and self.blockings[0].max() < TIME_BLOCKS
+        return self.blockings if in_time else [np.arange(self.table.n)]
 
     def above_chance(self, alpha: float) -> bool:
         """Whether the clusters tell something about the classes, by a one-sided test at level `alpha`.
@@ -124,8 +127,12 @@ class Agreement:
             return False
         lots = [_Lots.of(self.table, kin) for kin in self.kinships]
         enough = all(len(lot.label) >= FEWEST_LOTS for lot in lots)
-        if enough and replace(self.ami, value=self.limits[0]).above(0, alpha / 2):
+        # `inflation` is too rough to test on: a case is clear only if it would be so with twice as much.
+        if enough and replace(self.ami, value=self.limits[0] - self.inflation).above(0, alpha / 2):
             return True
+        if not self.units.independent:
+            # Lots differ in size, and their shuffles alone can take a pattern in the sizes for one in the clusters.
+            lots.append(_Lots.of(self.table, np.arange(self.table.n)))
         return all(lot.beat_shuffles(self.table, alpha / 2) for lot in lots)
 
 

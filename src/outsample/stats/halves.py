@@ -1,5 +1,7 @@
 """Two halves of the rows, one to choose on and one to confirm on, with nothing shared between them."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from outsample.stats.intervals import Units
@@ -22,6 +24,15 @@ def halves(labels: np.ndarray, units: Units, copies: np.ndarray | None, seed: in
         if not freed.any():
             return first
         group = np.where(freed, group.max() + 1 + alone, group)
+
+
+def with_copies(units: Units, copies: np.ndarray) -> Units:
+    """The units in which exact copies are as dependent as the rows of a group. Ten copies are not ten witnesses."""
+    distinct, copies = np.unique(copies, return_inverse=True)
+    if len(distinct) == units.n:
+        return units
+    group = copies if units.group is None else np.unique(units.group, return_inverse=True)[1]
+    return replace(units, group=_joined(group, copies))
 
 
 def _joined(*keys: np.ndarray) -> np.ndarray:

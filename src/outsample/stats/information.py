@@ -47,26 +47,12 @@ class Contingency:
     @cached_property
     def chance(self) -> float:
         """The mean mutual information over all shuffles of the labels (Vinh, Epps and Bailey, 2010)."""
-        n, total = self.n, 0.0
-        log_factorial = special.gammaln(np.arange(n + 1) + 1)
-        b, repeats = (column[:, None] for column in np.unique(self.class_sizes, return_counts=True))
-        for a, times in zip(*np.unique(self.cluster_sizes, return_counts=True), strict=True):
-            # A cell's count is hypergeometric; what lies beyond this window is lost in rounding.
-            mean = a * b / n
-            reach = int(8 * np.sqrt(mean.max())) + 12
-            count = np.maximum(mean.astype(int) - reach, np.maximum(a + b - n, 1)) + np.arange(min(2 * reach, a))
-            possible = count <= np.minimum(a, b)
-            count = np.minimum(count, np.minimum(a, b))
-            ways = sum(log_factorial[size] for size in (a, n - a, b, n - b)) - log_factorial[n]
-            ways = ways - sum(log_factorial[size] for size in (count, a - count, b - count, n - a - b + count))
-            total += times * np.sum(repeats * possible * np.exp(ways) * count * np.log(count / mean))
-        return float(total / max(n, 1))
+        return _chance(self.cluster_sizes, self.class_sizes)
 
     def chance_among(self, rows: float) -> float:
-        """About what `chance` would be with these proportions but only so many rows."""
-        sizes = [np.stack([side, side * rows / self.n]) for side in (self.cluster_sizes, self.class_sizes)]
-        whole, fewer = _rough_chance(*sizes)
-        return float(self.chance + fewer - whole)
+        """What `chance` would be with these proportions but only so many rows."""
+        ends = (np.rint(sizes.cumsum() * int(rows) / self.n) for sizes in (self.cluster_sizes, self.class_sizes))
+        return _chance(*(np.diff(np.unique(np.append(end, 0))).astype(int) for end in ends))
 
     def without_each(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """NMI and AMI with each block (0, 1, ...) of rows left out, from the counts that the block takes away."""
@@ -105,6 +91,23 @@ def _scaled(information: np.ndarray | float, entropy: np.ndarray | float, chance
 def _crossed(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     width = second.max() + 1
     return np.bincount(first * width + second, minlength=(first.max() + 1) * width).reshape(-1, width)
+
+
+def _chance(cluster_sizes: np.ndarray, class_sizes: np.ndarray) -> float:
+    n, total = int(class_sizes.sum()), 0.0
+    log_factorial = special.gammaln(np.arange(n + 1) + 1)
+    b, repeats = (column[:, None] for column in np.unique(class_sizes, return_counts=True))
+    for a, times in zip(*np.unique(cluster_sizes, return_counts=True), strict=True):
+        # A cell's count is hypergeometric; what lies beyond this window is lost in rounding.
+        mean = a * b / n
+        reach = int(8 * np.sqrt(mean.max())) + 12
+        count = np.maximum(mean.astype(int) - reach, np.maximum(a + b - n, 1)) + np.arange(min(2 * reach, a))
+        possible = count <= np.minimum(a, b)
+        count = np.minimum(count, np.minimum(a, b))
+        ways = sum(log_factorial[size] for size in (a, n - a, b, n - b)) - log_factorial[n]
+        ways = ways - sum(log_factorial[size] for size in (count, a - count, b - count, n - a - b + count))
+        total += times * np.sum(repeats * possible * np.exp(ways) * count * np.log(count / mean))
+    return float(total / max(n, 1))
 
 
 def _rough_chance(clusters: np.ndarray, classes: np.ndarray) -> np.ndarray:

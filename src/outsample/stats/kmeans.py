@@ -4,13 +4,14 @@ Ten starts often miss the best optimum. Many are affordable when they run togeth
 leading principal components, where the centres nearly lie. The best few then finish in the full space.
 """
 
+import math
+
 import numpy as np
 
 from outsample.stats.projection import centred, leading_axes
 
 MOST_STARTS = 32
 FEWEST_STARTS = 3
-FINALISTS = 4
 SEARCH_CENTRES = 320  # over all starts: with many clusters, the luck of a start averages out and fewer are needed
 SEARCH_ROWS = 10_000
 MOST_STEPS = 300
@@ -41,15 +42,15 @@ def _fit(x: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
     sketch = sample @ leading_axes(sample, width, rng, rounds=2) if x.shape[1] > 2 * width else sample
 
     starts = int(np.clip(SEARCH_CENTRES // k, FEWEST_STARTS, MOST_STARTS))
-    found, gains = _lloyd(sketch, _seed(sketch, k, starts, rng), k)
-    # Starts that reached the same optimum would waste the finalists' places.
-    distinct = np.unique(gains.astype(np.float32), return_index=True)[1]
-    finalists = found[distinct[::-1][: min(FINALISTS, starts // 3)]]
+    found = _seed(sketch, k, starts, rng)
+    # Laggards drop out in heats. Few clusters get longer heats: their steps are cheap, and a late move matters more.
+    heat = max(100 // k, 8)
+    for steps, share in [(heat, 1 / 2), (heat, 1 / 4), (MOST_STEPS, 1 / 8)]:
+        found = _lloyd(sketch, found, k, steps)[: math.ceil(starts * share)]
     if sample is not x:
-        sums, counts = _totals(sample, finalists, k)
-        finalists = _assign(x, _means(sums, counts), counts)
-    found, gains = _lloyd(x, finalists, k)
-    return found[gains.argmax()]
+        sums, counts = _totals(sample, found, k)
+        found = _assign(x, _means(sums, counts), counts)
+    return _lloyd(x, found, k, MOST_STEPS)[0]
 
 
 def _seed(x: np.ndarray, k: int, starts: int, rng: np.random.Generator) -> np.ndarray:
@@ -71,12 +72,12 @@ def _seed(x: np.ndarray, k: int, starts: int, rng: np.random.Generator) -> np.nd
     return clusters
 
 
-def _lloyd(x: np.ndarray, clusters: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each start's clusters once no row moves, and the sum of squares that they explain: the more, the less inertia."""
+def _lloyd(x: np.ndarray, clusters: np.ndarray, k: int, steps: int) -> np.ndarray:
+    """The distinct clusterings that the starts reach when no row moves or the steps run out, least inertia first."""
     clusters = clusters.copy()
     sums, counts = _totals(x, clusters, k)
     live = np.arange(len(clusters))
-    for _ in range(MOST_STEPS):
+    for _ in range(steps):
         before = clusters[live]
         centres = _means(sums[live], counts[live])
         after = _assign(x, centres, counts[live], before)
@@ -91,7 +92,9 @@ def _lloyd(x: np.ndarray, clusters: np.ndarray, k: int) -> tuple[np.ndarray, np.
         counts[live] += arrived
         clusters[live] = after
         live = live[moved.any(1)]
-    return clusters, (np.square(sums).sum(2) / np.maximum(counts, 1)).sum(1)
+    # Inertia is the total sum of squares, which is fixed, less the part that the centres explain.
+    explained = (np.square(sums).sum(2) / np.maximum(counts, 1)).sum(1)
+    return clusters[np.unique(-explained.astype(np.float32), return_index=True)[1]]
 
 
 def _assign(x: np.ndarray, centres: np.ndarray, counts: np.ndarray, guess: np.ndarray | None = None) -> np.ndarray:

@@ -11,7 +11,7 @@ from outsample.errors import InputError, listing
 from outsample.exhibits import Estimate, number
 from outsample.stats import arrays, information
 from outsample.stats.agreement import Agreement
-from outsample.stats.halves import halves as halves
+from outsample.stats.halves import halves, with_copies
 from outsample.stats.intervals import Spread, Units, bounded, mean
 from outsample.stats.kmeans import kmeans
 from outsample.stats.neighbours import same_class_share
@@ -166,7 +166,8 @@ def generalization_index(embeddings: Any, labels: Any, *, groups: Any = None, se
     rows = np.flatnonzero(np.isin(codes, np.flatnonzero(large)))
     kept = np.unique(codes[rows], return_inverse=True)[1]
     units = Units(len(codes), None if groups is None else arrays.groups(groups, len(codes))).take(rows)
-    first_half = halves(kept, units, arrays.copies(layers.values())[rows], seed)
+    copies = arrays.copies(layers.values())[rows]
+    first_half, units = halves(kept, units, copies, seed), with_copies(units, copies)
     scores = {name: separate(x[rows], kept, units, first_half, seed) for name, x in layers.items()}
     found = best(scores, kept, units, first_half)
     return GeneralizationIndex(
