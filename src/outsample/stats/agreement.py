@@ -78,7 +78,7 @@ class Agreement:
             for sizes in (table.cluster_sizes, table.class_sizes, table.cell_sizes)
         )
         empty = len(table.cluster_sizes) * len(table.class_sizes) - len(table.cell_sizes)
-        once = np.count_nonzero(table.cell_sizes == 1)
+        once = int(np.count_nonzero(table.cell_sizes == 1))
         scattered = once / table.n * math.log1p(empty / max(once, 1))
         entropy = max((clusters + classes) / 2, 1e-9)
         most = (clusters + classes - joint) / entropy
