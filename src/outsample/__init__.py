@@ -1,1 +1,25 @@
 """How far does your model generalize?"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from outsample.errors import InputError
+from outsample.report import Report
+from outsample.verbs.audit import audit
+from outsample.verbs.demo import demo
+from outsample.verbs.embed import embed
+from outsample.verbs.tracker import Tracker
+
+if TYPE_CHECKING:
+    from outsample.stats.separation import generalization_index
+
+__all__ = ["InputError", "Report", "Tracker", "audit", "demo", "embed", "generalization_index"]
+
+
+def __getattr__(name: str) -> Any:
+    # These two would cost every import, and every --help, a tenth of a second.
+    if name == "generalization_index":
+        return import_module("outsample.stats.separation").generalization_index
+    if name == "__version__":
+        return import_module("importlib.metadata").version("outsample")
+    raise AttributeError(f"module 'outsample' has no attribute {name!r}")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal, SupportsInt
 
 from outsample.exhibits import Estimate, Exhibit
 
@@ -76,16 +76,19 @@ class Result:
     files: dict[str, "pd.DataFrame"] = field(default_factory=dict)  # written to the run folder, as .csv or .parquet
 
     def measure(
-        self, name: str, figure: Estimate | float, n: int | None, *, oracle: bool = False, **where: str | int | float
+        self, name: str, figure: Estimate | float, n: SupportsInt | None, *, oracle: bool = False, **where: Any
     ) -> None:
         """Record a figure. One that is undefined on these rows is left out, so that no report holds a NaN."""
         value, low, high = figure if isinstance(figure, Estimate) else Estimate(figure)
         if math.isfinite(value):
-            ends = (None, None) if low is None or high is None else (float(low), float(high))
+            low, high = (None, None) if low is None or high is None else (float(low), float(high))
             count = None if n is None else int(n)
-            self.metrics.append(Metric(self.check, name, float(value), *ends, count, oracle, where))
+            self.metrics.append(Metric(self.check, name, float(value), low, high, count, oracle, where))
 
-    def find(
-        self, code: str, severity: Severity, message: str, *, examples: Iterable[str] = (), **where: str | int | float
-    ) -> None:
+    def find(self, code: str, severity: Severity, message: str, *, examples: Iterable[str] = (), **where: Any) -> None:
         self.findings.append(Finding(self.check, code, severity, where, message, tuple(examples)))
+
+
+def of_class(name: str) -> dict[str, Any]:
+    """The `where` of one class, whose key Python does not allow as a keyword."""
+    return {"class": name}

@@ -102,6 +102,8 @@ def widest(spreads: list[Spread]) -> Spread:
 
 def jackknife(statistic: Statistic, units: Units) -> Spread:
     value = float(statistic(np.arange(units.n)))
+    if not math.isfinite(value):
+        return Spread(value)
     spreads = []
     for block in units.blockings():
         count = block.max(initial=-1) + 1
@@ -131,6 +133,21 @@ def bounded(spread: Spread, support: float) -> Estimate:
     certain = support if spread.units >= MOST_BLOCKS else min(support, spread.units)
     size = (share * (1 - share) + 1 / support) / (spread.error**2 + 1 / (support * certain))
     return binomial(share, size * (special.ndtri(0.975) / special.stdtrit(spread.units - 1, 0.975)) ** 2)
+
+
+def skewed(spread: Spread, ceiling: float | None = None) -> Estimate:
+    """The interval of an error, or of a score that is `ceiling` less an error, taken on the log scale.
+
+    Errors have a long upper tail, which a sample usually misses, so a symmetric interval would flatter.
+    """
+    error = spread.value if ceiling is None else ceiling - spread.value
+    if not spread.known or error <= 0:
+        return spread.estimate()
+    low = max(min(error * math.exp(-spread.margin() / error), error - spread.margin()), 0.0)
+    high = error * math.exp(min(spread.margin() / error, 5.0))
+    return (
+        Estimate(spread.value, low, high) if ceiling is None else Estimate(spread.value, ceiling - high, ceiling - low)
+    )
 
 
 def share(hits: np.ndarray, units: Units) -> Estimate:

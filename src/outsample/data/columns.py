@@ -1,0 +1,114 @@
+"""Which column plays which part."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from outsample.data.images.decode import SUFFIXES
+from outsample.data.sources import Spooled
+from outsample.data.tables import Table
+from outsample.errors import InputError, listing, unknown
+
+ROLES = ("label", "split", "group", "domain", "time", "id")
+_LABEL_NAMES = ("label", "labels", "target", "class")
+_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")
+
+
+def names_in(value: str | Iterable[Any] | None) -> list[str]:
+    """The names in "a,b", or in a list of such."""
+    items = [] if value is None else [value] if isinstance(value, str | int) else value
+    return [name.strip() for item in items for name in str(item).split(",") if name.strip()]
+
+
+def find(name: str, among: Iterable[str]) -> str | None:
+    """The column of this name, in any letter case, with or without spaces and underscores."""
+    among = list(among)
+    if name in among:
+        return name
+    alike = [other for other in among if _fold(other) == _fold(name)]
+    if len(alike) > 1:
+        raise InputError(f"The columns {listing(alike)} could each be {name!r}. Name one of them exactly.")
+    return alike[0] if alike else None
+
+
+def require(value: str | Iterable[Any] | None, among: Sequence[str]) -> list[str]:
+    """The columns that an option names. A name may itself hold a comma."""
+    found = []
+    for item in [] if value is None else [value] if isinstance(value, str) else value:
+        for name in [item] if item in among else names_in([item]):
+            column = find(name, among)
+            if column is None:
+                raise unknown("column", name, among)
+            found.append(column)
+    return found
+
+
+def _fold(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name.casefold())
+
+
+def assign(table: Table, options: dict[str, Any]) -> dict[str, list[str]]:
+    """The columns for each role: those that `options` names, else those with the role's own name."""
+    roles = {role: require(value, table.order) for role, value in options.items()}
+    taken = {name for names in roles.values() for name in names}
+    for role in ROLES:
+        if not roles.get(role):
+            free = [name for name in table.order if name not in taken]
+            candidates = (find(name, free) for name in (_LABEL_NAMES if role == "label" else (role,)))
+            roles[role] = [name for name in [next(filter(None, candidates), None)] if name]
+            taken.update(roles[role])
+    for role in ("split", "domain", "time"):
+        if len(roles[role]) > 1:
+            raise InputError(f"--{role} takes one column, not {listing(roles[role])}.")
+    if len(roles.get("coordinates", ())) not in (0, 2):
+        raise InputError("--coordinates takes two columns: latitude,longitude.")
+    if overlap := set(roles["label"]) & {*roles.get("input", ()), *roles.get("drop", ())}:
+        raise InputError(f"The label column {listing(overlap)} cannot also be an input, or be dropped.")
+    # A saved row number follows the file's order, and so often gives the label away.
+    roles["index"] = [name for name in table.order if _INDEX.fullmatch(name) and name not in taken]
+    return {role: names for role, names in roles.items() if names}
+
+
+def image_column(table: Table, roles: dict[str, list[str]]) -> str | None:
+    """The column of images, if the input is one."""
+    taken = {name for role, names in roles.items() if role != "id" for name in names}
+    free = roles.get("input") or [name for name in table.order if name not in taken]
+    named = find("image", free)
+    if named and (named in table.files or not pd.api.types.is_numeric_dtype(table.frame[named])):
+        found = [named]
+    else:
+        found = [name for name in free if _holds_images(table, name) and _fold(name) != "audio"]
+    if len(found) > 1 or (found and len(roles.get("input", ())) > 1):
+        raise InputError(
+            f"The input can be only one of the columns {listing(roles.get('input') or found)}: pass --input."
+        )
+    return found[0] if found else None
+
+
+def _holds_images(table: Table, name: str) -> bool:
+    if name in table.files:
+        return True
+    if pd.api.types.is_numeric_dtype(table.frame[name]):
+        return False
+    cells = table.frame[name].head(200).dropna()
+    return sum(map(_is_image, cells)) > len(cells) / 2
+
+
+def _is_image(cell: object) -> bool:
+    if isinstance(cell, str | os.PathLike):
+        return os.path.splitext(str(cell).strip())[1].casefold() in SUFFIXES
+    return is_picture(cell)
+
+
+def is_picture(cell: object) -> bool:
+    return isinstance(cell, Image.Image | Spooled) or (isinstance(cell, np.ndarray) and cell.ndim > 1)
+
+
+def holds_lists(column: pd.Series) -> bool:
+    cells = column.head(200) if column.dtype == object else ()
+    return any(isinstance(cell, list | tuple | dict | np.ndarray) for cell in cells)

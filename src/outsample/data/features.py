@@ -1,0 +1,119 @@
+"""Table rows behind the `Inputs` interface."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xxhash
+
+from outsample.data.kind import Inputs
+from outsample.exhibits import Example
+
+COINCIDENCE = 0.01  # equal rows are copies only when chance would give fewer matches than this
+FEWEST_DISTINCT = 0.2  # a table with a smaller share of distinct rows repeats itself by nature
+
+
+def is_number(column: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(column)
+
+
+def row_hashes(frame: pd.DataFrame) -> np.ndarray:
+    """A hash of each row's values that does not depend on column order, nor on how a file typed them."""
+    total = np.zeros(len(frame), np.uint64)
+    for name in frame.columns:
+        column = frame[name]
+        if is_number(column):
+            # Adding zero turns -0.0 into 0.0, and every missing value gets the same bits.
+            values = column.to_numpy(np.float64, na_value=np.nan) + 0.0
+            cells = pd.util.hash_array(np.where(np.isnan(values), np.nan, values))
+        elif column.dtype == object:
+            cells = np.array([xxhash.xxh3_64_intdigest(_bytes(cell)) for cell in column], np.uint64)
+        else:
+            codes, distinct = pd.factorize(column, use_na_sentinel=False)
+            cells = np.array([xxhash.xxh3_64_intdigest(_bytes(cell)) for cell in distinct], np.uint64)[codes]
+        total += pd.util.hash_array(cells ^ np.uint64(xxhash.xxh3_64_intdigest(str(name).encode())))
+    return total
+
+
+def _bytes(cell: object) -> bytes:
+    if isinstance(cell, np.ndarray) and cell.dtype != object:
+        return cell.tobytes()
+    missing = cell is None or cell is pd.NA or (isinstance(cell, float) and np.isnan(cell))
+    return b"" if missing else str(cell).encode(errors="replace")
+
+
+class Features(Inputs):
+    """Numeric and categorical columns."""
+
+    kind = "table"
+    raw_name = "the raw columns"
+    default_model = "gradient-boosting"
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self._frame = frame
+
+    def __len__(self) -> int:
+        return len(self._frame)
+
+    def take(self, rows: np.ndarray) -> "Features":
+        return Features(self.features(rows))
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._frame.columns)
+
+    def features(self, rows: np.ndarray) -> pd.DataFrame:
+        return self._frame.take(rows).reset_index(drop=True)
+
+    def read(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        return iter(self.features(rows).to_numpy(np.float32))
+
+    def decode(self, stored: np.ndarray) -> np.ndarray:
+        return stored
+
+    @cached_property
+    def hashes(self) -> np.ndarray:  # type: ignore[override]
+        return row_hashes(self._frame) if self.columns else np.arange(len(self), dtype=np.uint64)
+
+    def raw(self, rows: np.ndarray) -> np.ndarray:
+        frame = self.features(rows)
+        numbers = frame.loc[:, [is_number(frame[name]) for name in frame]].astype(np.float64)
+        scaled = ((numbers - numbers.mean()) / numbers.std()).to_numpy(np.float32)
+        return np.nan_to_num(scaled, nan=0.0, posinf=0.0, neginf=0.0)
+
+    def examples(self, rows: np.ndarray, names: list[str]) -> list[Example]:
+        shown = self.features(rows).iloc[:, :6].to_dict("index").values()
+        texts = (", ".join(f"{name} = {_cell(value)}" for name, value in row.items()) for row in shown)
+        return [Example(name, text=text) for name, text in zip(names, texts, strict=True)]
+
+    def copy_keys(self) -> np.ndarray:
+        """Equal rows count as copies only where they are too particular to be equal by coincidence.
+
+        In a table of a few coarse columns most rows have an equal, and none is a leak.
+        """
+        return self._copy_keys
+
+    @cached_property
+    def _copy_keys(self) -> np.ndarray:
+        _, first, pattern, counts = np.unique(self.hashes, return_index=True, return_inverse=True, return_counts=True)
+        own = np.arange(len(self))
+        if not FEWEST_DISTINCT * len(self) <= len(first) < len(self):
+            return own
+        distinct = self._frame.take(first)
+        matches = np.log(len(self)) + sum(np.log(_sharing(distinct[[name]]) / len(first)) for name in distinct)
+        # That product assumes independent columns. Where they are not, rows that agree by chance on every column
+        # lie among many that agree on half of them.
+        alone = (_sharing(distinct.iloc[:, ::2]) == 1) | (_sharing(distinct.iloc[:, 1::2]) == 1)
+        copied = (counts > 1) & alone & (matches < np.log(COINCIDENCE))
+        return np.where(copied[pattern], first[pattern], own)
+
+
+def _sharing(frame: pd.DataFrame) -> np.ndarray:
+    """For each row, how many rows have its values."""
+    codes = pd.factorize(row_hashes(frame))[0]
+    return np.bincount(codes)[codes]
+
+
+def _cell(value: object) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)[:40]

@@ -1,0 +1,126 @@
+"""Images behind the `Inputs` interface."""
+
+import io
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xxhash
+from PIL import Image
+
+from outsample import progress, threads
+from outsample.cache import Arrays, Cache, Shelf
+from outsample.data.images import decode, dicom, traits
+from outsample.data.kind import Inputs, Pairs
+from outsample.data.stores import Store
+from outsample.exhibits import Example
+
+EXAMPLE_SIDE = 96
+
+
+class Images(Inputs):
+    kind = "image"
+    raw_name = f"raw pixels ({traits.SIDE} × {traits.SIDE})"
+    default_model = "timm/resnet18.a1_in1k"
+
+    def __init__(self, store: Store, rows: np.ndarray, cache: Cache, shelf: Shelf | None = None) -> None:
+        self._store, self._rows, self._cache = store, rows, cache
+        self._shelf = shelf or cache.shelf("images", Image.__version__)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def take(self, rows: np.ndarray) -> "Images":
+        part = Images(self._store, self._rows[rows], self._cache, self._shelf)
+        if "hashes" in vars(self):
+            part.hashes = self.hashes[rows]
+        return part
+
+    def read(self, rows: np.ndarray) -> Iterator[decode.Stored | None]:
+        return self._store.read(self._rows[rows])
+
+    def decode(self, stored: decode.Stored) -> Image.Image | np.ndarray:
+        image = decode.opened(stored)
+        return image if decode.is_ready(image) else decode.picture(image)
+
+    @cached_property
+    def hashes(self) -> np.ndarray:  # type: ignore[override]
+        hashes = np.empty(len(self), np.uint64)
+        with progress.task("Reading files", len(self)) as advance:
+            for row, stored in enumerate(self.read(np.arange(len(self)))):
+                hashes[row] = _content_hash(stored)
+                advance(1)
+        return hashes
+
+    def unreadable(self) -> np.ndarray:
+        return ~self._look("readable", np.arange(len(self)))
+
+    def raw(self, rows: np.ndarray) -> np.ndarray:
+        return self._look("thumbnail", rows).reshape(len(rows), -1).astype(np.float32) / 255
+
+    def traits(self) -> dict[str, pd.DataFrame]:
+        rows = np.arange(len(self))
+        return traits.by_source(self._look("thumbnail", rows), self._look("saved", rows))
+
+    def near_copies(self, queries: np.ndarray, pool: np.ndarray) -> Pairs:
+        from outsample.data.images import copies
+
+        rows = np.union1d(queries, pool)
+        self._fill("Sketching images", rows, ["sketch"], lambda stored: {"sketch": copies.sketch(_small(stored))})
+        sketches = self._shelf.read("sketch", self.hashes[rows])
+        row, other, score = copies.near_copies(sketches, np.searchsorted(rows, queries), np.searchsorted(rows, pool))
+        return Pairs(rows[row], rows[other], score)
+
+    def examples(self, rows: np.ndarray, names: list[str]) -> list[Example]:
+        order = np.argsort(rows)
+        pictures = dict(zip(order, map(_jpeg, self.read(rows[order])), strict=True))
+        return [Example(name, pictures[position]) for position, name in enumerate(names)]
+
+    def patients(self) -> pd.Series | None:
+        """Each film's patient id, when these are DICOM files."""
+        if not any(map(dicom.recognises, self.read(np.arange(min(len(self), 5))))):
+            return None
+        return pd.Series(map(dicom.patient, self.read(np.arange(len(self)))), dtype=object)
+
+    def _look(self, field: str, rows: np.ndarray) -> np.ndarray:
+        self._fill("Checking images", rows, traits.FIELDS, traits.look)
+        return self._shelf.read(field, self.hashes[rows])
+
+    def _fill(self, title: str, rows: np.ndarray, fields: Sequence[str], measure: Callable[..., Arrays]) -> None:
+        def measure_all(chunk: list[decode.Stored | None]) -> Arrays:
+            each = [measure(stored) for stored in chunk]
+            return {field: np.stack([arrays[field] for arrays in each]) for field in fields}
+
+        def compute(missing: np.ndarray) -> Iterator[Arrays]:
+            with progress.task(title, len(missing)) as advance:
+                chunks = threads.chunks(self.read(rows[missing]), 16)
+                for part in threads.ahead(measure_all, chunks, min(threads.cores(), 8)):
+                    advance(len(part[fields[0]]))
+                    yield part
+
+        self._shelf.fill(self.hashes[rows], fields, compute)
+
+
+def _content_hash(stored: decode.Stored | None) -> int:
+    if stored is None or isinstance(stored, bytes):
+        return xxhash.xxh3_64_intdigest(stored or b"")
+    try:
+        array = np.asarray(decode.picture(stored)) if isinstance(stored, Image.Image) else stored
+    except OSError:
+        return _content_hash(None)
+    return xxhash.xxh3_64_intdigest(f"{array.dtype}{array.shape}".encode() + array.tobytes())
+
+
+def _small(stored: decode.Stored) -> Image.Image:
+    return decode.reduced(decode.opened(stored)) if isinstance(stored, bytes) else decode.picture(stored)
+
+
+def _jpeg(stored: decode.Stored | None) -> bytes | None:
+    if stored is None:
+        return None
+    # A fresh image carries none of the file's metadata into the report.
+    small, buffer = Image.fromarray(np.asarray(_small(stored))), io.BytesIO()
+    small.thumbnail((EXAMPLE_SIDE, EXAMPLE_SIDE))
+    small.save(buffer, "JPEG", quality=78 if max(small.size) > 48 else 92, optimize=True)
+    return buffer.getvalue()

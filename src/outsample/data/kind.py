@@ -1,0 +1,77 @@
+"""The interface behind which all that depends on the kind of input sits."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from outsample.exhibits import Example
+
+
+class Pairs(NamedTuple):
+    """Pairs of rows, with how alike they are from 0 to 1."""
+
+    row: np.ndarray
+    other: np.ndarray
+    score: np.ndarray
+
+    @classmethod
+    def none(cls) -> "Pairs":
+        return cls(np.empty(0, int), np.empty(0, int), np.empty(0))
+
+
+class Inputs(ABC):
+    """What a model receives for each row. Methods take rows as an array of positions."""
+
+    kind: str
+    raw_name: str  # what `raw` holds, in a reader's words
+    default_model: str
+    hashes: np.ndarray  # of each row's content, uint64
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def take(self, rows: np.ndarray) -> "Inputs": ...
+
+    @abstractmethod
+    def read(self, rows: np.ndarray) -> Iterator[Any]:
+        """Each row's stored form, streamed in the order given."""
+
+    @abstractmethod
+    def decode(self, stored: Any) -> Any:
+        """What a network's preprocessing takes: a picture, or an array that is ready for it. Safe in threads."""
+
+    @abstractmethod
+    def raw(self, rows: np.ndarray) -> np.ndarray:
+        """The input as plain numbers: the baseline that a learnt representation has to beat."""
+
+    @abstractmethod
+    def examples(self, rows: np.ndarray, names: list[str]) -> list[Example]: ...
+
+    def unreadable(self) -> np.ndarray:
+        """A mask of the rows that cannot be decoded."""
+        return np.zeros(len(self), bool)
+
+    def features(self, rows: np.ndarray) -> pd.DataFrame:
+        """What a scikit-learn estimator is fitted on."""
+        return pd.DataFrame(self.raw(rows)).rename(columns=str)
+
+    @property
+    def columns(self) -> list[str]:
+        """The table columns that are the input, one by one."""
+        return []
+
+    def traits(self) -> dict[str, pd.DataFrame]:
+        """Incidental properties that should say nothing of the label, by source."""
+        return {}
+
+    def copy_keys(self) -> np.ndarray:
+        """A number for each row, equal only for exact copies."""
+        return self.hashes
+
+    def near_copies(self, queries: np.ndarray, pool: np.ndarray) -> Pairs:
+        """Pairs in which the query is an edited copy of the pool row."""
+        return Pairs.none()

@@ -1,0 +1,1 @@
+"""Running models over samples: batching, precision and the cache."""

@@ -1,0 +1,96 @@
+"""Whose score it is: what predicts, what it was fitted on, and which rows it is scored on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from outsample import progress
+from outsample.data.samples import Samples
+from outsample.data.splits import TEST, TRAIN, UNKNOWN, VALIDATION, Fold
+from outsample.engine.views import View
+from outsample.learn.learners import Learner
+from outsample.learn.predictors import OwnHead, Predictor
+from outsample.stats.intervals import Units
+from outsample.stats.scores import Predictions
+
+
+def given_fold(samples: Samples, rows: np.ndarray) -> Fold:
+    """The data's own split of these rows. Validation rows stand in for test rows where there are none."""
+    split = samples.split[rows]
+    held_out = next((rows[split == name] for name in (TEST, VALIDATION, UNKNOWN) if (split == name).any()), rows[:0])
+    return Fold(rows[split == TRAIN], held_out)
+
+
+@dataclass
+class Scoring:
+    """Nothing is run or fitted until predictions are asked for."""
+
+    view: View
+    own: OwnHead | None  # None where outsample fits `learner`
+    learner: Learner | None  # with `own`, the same recipe for checks that must refit; None where it cannot be refitted
+    pool: np.ndarray  # every row of the classes that are scored
+    folds: list[Fold]  # one, or several whose test rows are pooled; the training rows of `own` may be unknown
+    invented: bool  # outsample made the split
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """The rows that are scored, fold after fold."""
+        return np.concatenate([fold.test for fold in self.folds])
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.view.samples.targets.y[self.rows]
+
+    @cached_property
+    def units(self) -> Units:
+        return self.view.samples.units.take(self.rows)
+
+    @cached_property
+    def predictors(self) -> list[Predictor]:
+        """One for each fold."""
+        if self.own:
+            return [self.own]
+        assert self.learner
+        self.view.compute(np.unique(np.concatenate([part for fold in self.folds for part in fold])))
+        fitted: list[Predictor] = []
+        with progress.task(f"Fitting {self.view.model.name}", len(self.folds)) as advance:
+            for fold in self.folds:
+                fitted.append(self.learner.fit(self.view, fold.train))
+                advance(1)
+        return fitted
+
+    @cached_property
+    def predictions(self) -> Predictions:
+        """For `rows`."""
+        pairs = zip(self.predictors, self.folds, strict=True)
+        return Predictions.concat([predictor.predict(self.view, fold.test) for predictor, fold in pairs])
+
+    @property
+    def other_outputs(self) -> list[str]:
+        """The names of predicted codes past the data's classes."""
+        named = self.own is not None and self.view.model.card.head and self.view.model.card.head.gives != "labels"
+        return self.own.match.names if named and self.own else ["(other)", "(other)"]
+
+    def whose(self) -> str:
+        samples, model, scored = self.view.samples, self.view.model, f"{len(self.rows):,}"
+        role = "validation" if samples.split[self.rows[0]] == VALIDATION and not self.invented else "test"
+        if self.own:
+            what = "its own head" if model.card.layers else "its own predictions"
+            if samples.split[self.rows[0]] == UNKNOWN:
+                return f"{what}, on all {scored} rows. There is no split, so some may be rows that it was trained on."
+            return f"{what}, on the {scored} {role} rows."
+        assert self.learner
+        what = f"a linear probe on its frozen `{self.learner.layer}` layer, fitted" if self.learner.layer else "fitted"
+        if self.learner.layer and model.card.head:
+            what = f"not its own head but {what}"
+        kept = [f"`{', '.join(samples.roles['group'])}` kept apart"] if samples.group is not None else []
+        kept += ["the latest rows held out"] if samples.time is not None else []
+        how = f" ({' and '.join(kept)})" if kept else ""
+        if len(self.folds) > 1:
+            return f"{what} by outsample in {len(self.folds)} folds{how}, and scored on {scored} rows out of fold."
+        split = f" of a seeded split{how}" if self.invented else ""
+        return (
+            f"{what} by outsample on {len(self.folds[0].train):,} training rows, and scored on the {scored} "
+            f"{role} rows{split}."
+        )

@@ -1,0 +1,1 @@
+"""Does it extend to classes it never saw?"""

@@ -1,0 +1,92 @@
+"""The interface that every model adapter has."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from outsample.cache import Arrays
+from outsample.data.samples import Samples
+from outsample.data.tables import Table
+
+OUTPUTS = "outputs"  # the field that holds what a model's own head gives
+DECISIONS = "decisions"  # the labels that it picks, where those need not follow from its outputs
+
+
+@dataclass(frozen=True)
+class Head:
+    """A model's own, already fitted, outputs."""
+
+    # "labels" are class names, one for each row; "values" are numbers to be taken as they are.
+    gives: Literal["logits", "probabilities", "margins", "labels", "values"]
+    width: int
+    names: Sequence[Sequence[str]] | None = None  # for each output, its name and then its synonyms
+    general: bool = False  # a published classifier, rather than the user's own for this very task
+
+
+@dataclass
+class Card:
+    """All that can be known of a model without running it on the user's rows."""
+
+    layers: list[str] = field(default_factory=list)  # those that are examined, the last being the model's embedding
+    head: Head | None = None
+    facts: list[tuple[str, str]] = field(default_factory=list)
+    size: dict[str, float] = field(default_factory=dict)  # "parameters", "weight_norm", "multiply_adds"
+
+
+class Model:
+    """A source of embeddings, of predictions, or of an estimator to fit; or of several of these."""
+
+    name: str
+    card: Card
+    step: int | None = None  # its place in a series of checkpoints
+    task: str | None = None  # what it was built for, where that can be told
+    weights: Path | None = None  # the user's own file of them
+
+    def columns(self, table: Table) -> list[str]:
+        """The table columns that hold its results, and so are no inputs."""
+        return []
+
+    def attach(self, samples: Samples) -> None:
+        """Meet the data: check that the model can take it, and fill in the card."""
+
+    def run(self, samples: Samples, rows: np.ndarray) -> Arrays:
+        """Each layer's embeddings and the head's OUTPUTS, for these rows."""
+        raise NotImplementedError
+
+    def estimator(self) -> Any | None:
+        """A fresh, unfitted scikit-learn estimator, if this model can be fitted."""
+        return None
+
+    def features(self, samples: Samples, rows: np.ndarray) -> Any:
+        """What its estimator receives."""
+        return samples.inputs.features(rows)
+
+    def release(self) -> None:
+        """Free the weights. They are loaded again if they are needed."""
+
+
+class Network(Model):
+    """A model that is costly enough to be run in batches, and cached."""
+
+    key: str  # changes whenever the weights or the preprocessing do
+    preprocessing_key: str
+    device: str
+    prefers_bfloat16: bool
+
+    def field(self, layer: str) -> str:
+        """The name under which a layer is cached, which includes how it is pooled."""
+        raise NotImplementedError
+
+    def preparer(self) -> Callable[[Any], np.ndarray]:
+        """The function from one decoded input to the array that the network takes. It is safe in threads."""
+        raise NotImplementedError
+
+    def forward(self, batches: Iterator[np.ndarray], precision: str) -> Iterator[Arrays]:
+        """The fields of each batch of prepared inputs."""
+        raise NotImplementedError
+
+    def batch_size(self, precision: str) -> int:
+        raise NotImplementedError

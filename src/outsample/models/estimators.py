@@ -1,0 +1,143 @@
+"""scikit-learn estimators behind the `Model` interface: those that come fitted, and those that outsample fits."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from outsample.cache import Arrays
+from outsample.data import labels
+from outsample.data.samples import Samples
+from outsample.errors import InputError, first_line, unknown
+from outsample.models import frames
+from outsample.models.base import DECISIONS, OUTPUTS, Card, Head, Model
+
+
+def is_estimator(value: object) -> bool:
+    return hasattr(value, "fit") and hasattr(value, "predict")
+
+
+def adapt(name: str, estimator: Any) -> Model:
+    from sklearn.exceptions import NotFittedError
+    from sklearn.utils.validation import check_is_fitted
+
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        return Unfitted(name, estimator)
+    except (TypeError, AttributeError):
+        pass  # an object with scikit-learn's methods but not its base class: taken as it comes
+    return Fitted(name, estimator)
+
+
+def by_name(name: str) -> Any:
+    from sklearn.utils import all_estimators
+
+    known = dict(all_estimators(type_filter=["classifier", "regressor"]))
+    if name not in known:
+        raise unknown("scikit-learn estimator", name, known)
+    try:
+        return known[name]()
+    except TypeError:
+        raise InputError(f"{name} needs arguments. Build it in a function and pass --model file.py:function.") from None
+
+
+def outputs(estimator: Any, x: Any) -> np.ndarray:
+    """Probabilities if it has them, else margins, else its predictions."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        if hasattr(estimator, "predict_proba"):
+            found = estimator.predict_proba(x)
+            if isinstance(found, list):  # one array for each label
+                pairs = zip(found, estimator.classes_, strict=True)
+                return np.column_stack([part @ (np.asarray(classes) == 1) for part, classes in pairs])
+            return np.asarray(found)
+        if hasattr(estimator, "decision_function") and hasattr(estimator, "classes_"):
+            return np.asarray(estimator.decision_function(x))
+        return np.asarray(estimator.predict(x))
+
+
+def gives(estimator: Any, task: str | None) -> Any:
+    if hasattr(estimator, "predict_proba"):
+        return "probabilities"
+    if hasattr(estimator, "decision_function") and hasattr(estimator, "classes_"):
+        return "margins"
+    return "values" if task == "regression" else "labels"
+
+
+def decisions(estimator: Any, x: Any) -> np.ndarray:
+    """The position in `classes_` of each row's prediction, or for several labels their flags."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        said = np.asarray(estimator.predict(x))
+    return said if said.ndim == 2 and said.shape[1] > 1 else pd.Index(estimator.classes_).get_indexer(said.ravel())
+
+
+class _Estimator(Model):
+    def __init__(self, name: str, estimator: Any) -> None:
+        from sklearn.base import is_classifier, is_regressor
+
+        self.name, self._estimator = name, estimator
+        self.card = Card(facts=[("Estimator", type(estimator).__name__)])
+        if hasattr(estimator, "__sklearn_tags__"):
+            self.task = (
+                "regression" if is_regressor(estimator) else "classification" if is_classifier(estimator) else None
+            )
+
+    def estimator(self) -> Any | None:
+        from sklearn.base import clone
+
+        return clone(self._estimator) if hasattr(self._estimator, "get_params") else None
+
+
+class Unfitted(_Estimator):
+    """The user's recipe, which outsample fits on the training rows."""
+
+    def estimator(self) -> Any:
+        estimator = super().estimator()
+        return estimator if frames.is_pipeline(estimator) else frames.with_encoding(estimator)
+
+
+class Fitted(_Estimator):
+    def attach(self, samples: Samples) -> None:
+        self._recipe = frames.Recipe.of(self._estimator, samples, self.name)
+        classes = getattr(self._estimator, "classes_", None)
+        trial = self.run(samples, samples.everything[:20])[OUTPUTS]
+        flat = classes is not None and samples.targets.task != "multilabel"
+        names = [[labels.spelling(name)] for name in classes] if flat and classes is not None else None
+        width = len(names) if names else trial.shape[1] if trial.ndim > 1 else 1
+        self.card.head = Head(gives(self._estimator, samples.targets.task), width, names)
+        self.card.size = frames.size(self._estimator)
+
+    def run(self, samples: Samples, rows: np.ndarray) -> Arrays:
+        x = self.features(samples, rows)
+        try:
+            found = {OUTPUTS: outputs(self._estimator, x)}
+            # A tuned threshold, or an SVM's own vote, need not pick the most probable class.
+            return found | ({DECISIONS: decisions(self._estimator, x)} if hasattr(self._estimator, "classes_") else {})
+        except Exception as error:
+            raise InputError(f"{self.name} cannot predict on {samples.name}: {first_line(error)}.") from error
+
+    def features(self, samples: Samples, rows: np.ndarray) -> pd.DataFrame | np.ndarray:
+        return self._recipe.frame(samples, rows)
+
+
+class Boosting(Model):
+    """The default for tables."""
+
+    name = "gradient-boosting"
+
+    def __init__(self) -> None:
+        self.card = Card(facts=[("Estimator", "scikit-learn's histogram gradient boosting, 100 trees")])
+
+    def attach(self, samples: Samples) -> None:
+        self._regression = samples.targets.task == "regression"
+
+    def estimator(self) -> Any:
+        from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+        from sklearn.pipeline import make_pipeline
+
+        trees = HistGradientBoostingRegressor if self._regression else HistGradientBoostingClassifier
+        # Early stopping would hold out rows at random, across groups and time.
+        return make_pipeline(frames.categories_encoder(), trees(early_stopping=False))

@@ -1,0 +1,1 @@
+"""Torch networks: finding, loading, tapping and running them."""

@@ -1,0 +1,112 @@
+"""Torch networks behind the `Model` interface. Importing this does not import torch."""
+
+import math
+import os
+import platform
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from importlib import metadata
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from outsample.cache import Arrays, Cache, digest
+from outsample.data.features import is_number
+from outsample.data.samples import Samples
+from outsample.errors import InputError, first_line, listing
+from outsample.models.base import Network
+from outsample.models.networks.plan import Plan
+
+if TYPE_CHECKING:
+    from outsample.models.networks.loaded import Loaded
+    from outsample.models.networks.session import Session
+
+_BATCH_VALUES = 8 * 3 * 224 * 224  # on a CPU, larger batches lose their time to page faults
+
+
+@dataclass(frozen=True)
+class Source:
+    """How to get a network. `identity` is None where only the loaded network can say what it is."""
+
+    load: "Callable[[], Loaded]"
+    identity: object = None
+    facts: Sequence[tuple[str, str]] = ()
+
+
+class TorchNetwork(Network):
+    def __init__(self, name: str, source: Source, layers: Sequence[str], device: str, cache: Cache) -> None:
+        self.name, self._source, self._layers, self._device, self._cache = name, source, list(layers), device, cache
+        self._session: Session | None = None
+
+    def attach(self, samples: Samples) -> None:
+        example = _example(samples, self.name)
+        if self._source.identity is None:
+            self._plan = self._planned(example)
+            self.key = self.session.fingerprint(self._plan)
+        else:
+            # Each of these can change what the same files compute.
+            versions = [metadata.version(name) for name in ("outsample", "torch", "timm", "transformers", "pillow")]
+            self.key = digest(self._source.identity, versions)
+            machine = platform.node(), platform.machine(), os.environ.get("CUDA_VISIBLE_DEVICES"), self._device
+            shape = (example.shape, bool(example.min() < 0)) if isinstance(example, np.ndarray) else None
+            note = self._cache.note((self.key, machine, self._layers, shape), lambda: asdict(self._planned(example)))
+            self._plan = Plan.from_json(note)
+        self.card, self.device, self.prefers_bfloat16 = self._plan.card, self._plan.device, self._plan.prefers_bfloat16
+        self.card.facts[:0] = self._source.facts
+        self.preprocessing_key = self._plan.preprocessing_key
+
+    @property
+    def session(self) -> "Session":
+        if self._session is None:
+            from outsample.models.networks.loaded import own_randomness
+            from outsample.models.networks.session import Session
+
+            try:
+                with own_randomness():
+                    loaded = self._source.load()
+            except InputError:
+                raise
+            except Exception as error:
+                raise InputError(f"{self.name} cannot be loaded as an image model: {first_line(error)}.") from error
+            self._session = Session(self.name, loaded, self._device)
+        return self._session
+
+    def field(self, layer: str) -> str:
+        return next(tap.field for tap in self._plan.taps if tap.name == layer)
+
+    def preparer(self) -> Callable[[Any], np.ndarray]:
+        return self.session.prepare
+
+    def forward(self, batches: Iterator[np.ndarray], precision: str) -> Iterator[Arrays]:
+        return self.session.forward(self._plan, batches, precision)
+
+    def batch_size(self, precision: str) -> int:
+        values = _BATCH_VALUES * 8 if self.device != "cpu" else _BATCH_VALUES // (2 if precision == "float32" else 1)
+        return min(max(values // math.prod(self._plan.shape), 1), 256)
+
+    def release(self) -> None:
+        self._session = None
+
+    def _planned(self, example: Any) -> Plan:
+        from outsample.models.networks.loaded import own_randomness
+
+        with own_randomness():
+            return self.session.plan(example, self._layers)
+
+
+def _example(samples: Samples, name: str) -> Any:
+    """The first input that can be decoded."""
+    inputs = samples.inputs
+    if inputs.columns:
+        frame = inputs.features(samples.everything)
+        if unfit := [column for column in frame if not is_number(frame[column]) or frame[column].isna().any()]:
+            raise InputError(f"{name} is a network and takes numbers, but {listing(unfit)} has text or empty cells.")
+    for stored in inputs.read(samples.everything):
+        try:
+            if stored is not None:
+                return inputs.decode(stored)
+        except InputError:
+            raise
+        except Exception:  # counted later, with the other unreadable rows
+            continue
+    raise InputError(f"None of the inputs in {samples.name} can be read, such as {str(samples.ids[0])!r}.")

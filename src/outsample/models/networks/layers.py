@@ -1,0 +1,166 @@
+"""Finding a network's stem, blocks, pooled output and head, and how to pool each, from one traced pass."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from outsample.errors import InputError, unknown
+from outsample.models.base import OUTPUTS
+from outsample.models.networks.plan import OUTPUT, POOLED, STEM, Tap
+from outsample.models.networks.taps import first_tensor, reading
+from outsample.models.networks.trace import Call, Trace, width
+
+_CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
+_CLASS_TOKEN = re.compile(r"(^|\.)(cls|cls_token|class_token|class_embedding)$")
+_MOSTLY = 0.6
+
+
+def find_head(module: nn.Module, run: Trace) -> Tap | None:
+    """The tap that gives the logits, if the network ends in a layer with one output for each class."""
+    result, last = first_tensor(run.output), run.weighted[-1] if run.weighted else None
+    headless = getattr(module, "num_classes", None) == 0 or (
+        isinstance(run.output, Mapping) and "last_hidden_state" in run.output
+    )
+    if headless or result is None or last is None or last.small_output is None:
+        return None
+    if result.numel() != last.small_output.numel():
+        return None
+    logits, given = last.small_output.flatten(1), result.reshape(len(last.small_output), -1)
+    if torch.allclose(given, logits.softmax(1)) or torch.allclose(given, logits.sigmoid()):
+        return Tap(OUTPUTS, last.name, call=last.index)
+    return Tap(OUTPUTS, "")
+
+
+def find_layers(module: nn.Module, run: Trace, batch: int, has_head: bool, wanted: Sequence[str]) -> list[Tap]:
+    """The default layers, or those that `wanted` names: a default's name, any module's, or a pattern with `*`."""
+    root = run.calls[-1]
+    blocks = _blocks(module, run)
+    found: list[tuple[Tap, Call]] = [(_output_of(call), call) for call in blocks or _stretches(run, has_head)]
+    if blocks and blocks[0].start:
+        found.insert(0, (Tap(STEM, blocks[0].name, "input", blocks[0].index), blocks[0]))
+    if has_head:
+        found.append((Tap(POOLED, run.weighted[-1].name, "input", run.weighted[-1].index), run.weighted[-1]))
+    else:
+        found.append((Tap(POOLED, "", key=_pooled_key(module, run.output)), root))
+    if wanted:
+        others = [(_output_of(call), call) for call in run.calls[:-1] if call.gives is not None]
+        found = _select(wanted, found, [*others, (Tap(OUTPUT, ""), root)])
+
+    taps: list[Tap] = []
+    for tap, call in found:
+        shape = run.output[tap.key].shape if tap.key else call.takes if tap.side == "input" else call.gives
+        if shape is not None and batch in shape[:2]:
+            done = call.start if tap.side == "input" else call.end
+            channels = width(run.weighted[done - 1].module) if done else 0
+            taps.append(_with_axes(tap, shape, batch, channels, module, taps))
+        elif wanted or tap.name == POOLED:
+            raise InputError(
+                f"The layer {tap.name!r} does not give one tensor for each row. Name another with --layers."
+            )
+    return taps
+
+
+def with_class_tokens(module: nn.Module, taps: list[Tap], call: Callable[[Tensor], Any], batch: Tensor) -> list[Tap]:
+    """Pool by the class token wherever there is one.
+
+    Counting tokens cannot tell: registers add some, and PVT and CvT have theirs in the last stage only. So the
+    token's weights are changed, and the layers whose first position then changes are those that carry it.
+    """
+    tokens = [weights for name, weights in module.named_parameters() if _CLASS_TOKEN.search(name)]
+    sequences = [replace(tap, pooling="token") for tap in taps if tap.channel_axis == 2]
+    if not tokens or not sequences:
+        return taps
+    with reading(module, sequences, call) as read, torch.no_grad():
+        before, kept = read(batch), [weights.clone() for weights in tokens]
+        for weights in tokens:
+            weights.add_(torch.linspace(-1, 1, weights.shape[-1], device=weights.device))
+        after = read(batch)
+        for weights, original in zip(tokens, kept, strict=True):
+            weights.copy_(original)
+    carry = {tap.name: tap for tap in sequences if not torch.allclose(before[tap.name], after[tap.name], 1e-3, 1e-4)}
+    return [carry.get(tap.name, tap) for tap in taps]
+
+
+def _output_of(call: Call) -> Tap:
+    return Tap(call.label, call.name, call=call.index)
+
+
+def _blocks(module: nn.Module, run: Trace) -> list[Call]:
+    """The repeated units with two or more weighted layers. A stage, being mostly such units, gives way to them."""
+    repeated = set()
+    for parent in module.modules():
+        kinds = Counter(type(child) for child in parent.children())
+        for child in parent.children():
+            if isinstance(parent, _CONTAINERS) or (kinds[type(child)] > 1 and not isinstance(child, _CONTAINERS)):
+                repeated.add(child)
+    blocks: list[Call] = []
+    for call in run.calls:
+        if call.module in repeated and call.weight > 1 and call.takes is not None and call.gives is not None:
+            inner = [block for block in blocks if block.start >= call.start]
+            if sum(block.weight for block in inner) <= _MOSTLY * call.weight:
+                blocks = [*blocks[: len(blocks) - len(inner)], call]
+    # A head of several layers is no block: it ends the network.
+    blocks = [block for block in blocks if block.end < len(run.weighted) or len(block.gives or ()) > 2]
+    return blocks if 2 * sum(block.weight for block in blocks) >= len(run.weighted) else []
+
+
+def _stretches(run: Trace, has_head: bool) -> list[Call]:
+    """For a network with no blocks: each weighted layer, after the activation and pooling that follow it."""
+    last: dict[int, Call] = {}
+    for call in run.calls:
+        if call.end and call.gives is not None and next(call.module.children(), None) is None:
+            current = last.get(call.end)
+            # Flattening a feature map would put every position into the embedding.
+            if current is None or len(call.gives) == len(current.gives or ()):
+                last[call.end] = call
+    return list(last.values())[: -1 if has_head else None]
+
+
+def _pooled_key(module: nn.Module, output: Any) -> str:
+    """A pooler with weights of its own is passed over: transformers adds an untrained one to ViT."""
+    pooler = getattr(module, "pooler", None)
+    trainable = isinstance(pooler, nn.Module) and next(pooler.parameters(), None) is not None
+    return "pooler_output" if isinstance(output, Mapping) and "pooler_output" in output and not trainable else ""
+
+
+def _select(
+    wanted: Sequence[str], defaults: list[tuple[Tap, Call]], others: list[tuple[Tap, Call]]
+) -> list[tuple[Tap, Call]]:
+    chosen: dict[str, tuple[Tap, Call]] = {}
+    for name in wanted:
+        pattern = POOLED if name == "last" else name
+        matches = [pair for pair in defaults if fnmatchcase(pair[0].name, pattern)]
+        matches = matches or [pair for pair in others if fnmatchcase(pair[0].name, pattern)]
+        if not matches:
+            raise unknown("layer", name, [tap.name for tap, _ in defaults])
+        chosen |= {tap.name: (tap, call) for tap, call in matches}
+    return sorted(
+        chosen.values(),
+        key=lambda pair: (pair[1].start if pair[0].side == "input" else pair[1].end, pair[0].name == POOLED),
+    )
+
+
+def _with_axes(tap: Tap, shape: torch.Size, batch: int, channels: int, module: nn.Module, earlier: list[Tap]) -> Tap:
+    """The channels lie along the axis that is as wide as the last weighted layer, else the one unlike the others."""
+    batch_axis = shape[:2].index(batch)
+    sizes = [size for axis, size in enumerate(shape) if axis != batch_axis]
+    last = len(sizes)
+    if last < 2:
+        return replace(tap, batch_axis=batch_axis)
+    if (sizes[0] == channels) != (sizes[-1] == channels) and not (last == 3 and sizes[1] == channels):
+        axis = 1 if sizes[0] == channels else last
+    elif last == 3 and (sizes[0] == sizes[1]) != (sizes[1] == sizes[2]):
+        axis = last if sizes[0] == sizes[1] else 1
+    elif last == 2:
+        axis = last
+    else:
+        channels_last = getattr(module, "output_fmt", "") == "NHWC" or any(t.channel_axis == last for t in earlier[-1:])
+        axis = last if channels_last else 1
+    registers = getattr(module, "num_prefix_tokens", 0) if axis == last == 2 else 0
+    return replace(tap, batch_axis=batch_axis, channel_axis=axis, skip=registers if registers < sizes[0] else 0)

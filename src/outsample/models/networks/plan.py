@@ -1,0 +1,42 @@
+"""What is known of a network once it has been traced, as plain data: cached, it spares a rerun from importing torch."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from outsample.models.base import Card, Head
+
+STEM, POOLED, OUTPUT = "stem", "pooled", "output"
+
+
+@dataclass(frozen=True)
+class Tap:
+    name: str
+    module: str
+    side: Literal["input", "output"] = "output"
+    call: int = 0  # which use of a module that runs more than once
+    key: str = ""  # the entry of an output that is a mapping
+    pooling: Literal["mean", "token"] = "mean"
+    batch_axis: int = 0
+    channel_axis: int = 1
+    skip: int = 0  # leading register tokens, which stand for no patch
+
+    @property
+    def field(self) -> str:
+        return f"{self.module}:{self.side}:{self.call}:{self.key}:{self.pooling}"
+
+
+@dataclass(frozen=True)
+class Plan:
+    card: Card
+    taps: list[Tap]  # one for each of the card's layers, then the head's if there is one
+    shape: list[int]  # of one prepared input
+    preprocessing_key: str
+    device: str
+    prefers_bfloat16: bool
+
+    @staticmethod
+    def from_json(value: dict[str, Any]) -> "Plan":
+        card = value["card"]
+        head = card["head"] and Head(**card["head"])
+        card = Card(card["layers"], head, [tuple(fact) for fact in card["facts"]], card["size"])
+        return replace(Plan(**value), card=card, taps=[Tap(**tap) for tap in value["taps"]])

@@ -1,0 +1,44 @@
+"""`audit`: every check that the data and the model allow."""
+
+from outsample.report import Report
+from outsample.verbs import options as o
+
+
+def audit(
+    data: o.Data,
+    model: o.Models = None,
+    *,
+    out: o.Out = None,
+    only: o.Only = None,
+    test: o.Test = None,
+    input: o.Input = None,
+    label: o.Label = None,
+    split: o.Split = None,
+    group: o.Group = None,
+    domain: o.Domain = None,
+    time: o.Time = None,
+    coordinates: o.Coordinates = None,
+    drop: o.Drop = None,
+    task: o.Task = None,
+    label_separator: o.LabelSeparator = None,
+    unseen: o.Unseen = None,
+    weights: o.Weights = None,
+    classes: o.Classes = None,
+    head: o.Head = "auto",
+    layers: o.Layers = None,
+    trust_pickle: o.TrustPickle = False,
+    trust_remote_code: o.TrustRemoteCode = False,
+    metric: o.Metric = None,
+    positive: o.Positive = None,
+    threshold: o.Threshold = None,
+    fail_on: o.FailOn = None,
+    no_examples: o.NoExamples = False,
+    seed: o.Seed = 0,
+    device: o.Device = "auto",
+    precision: o.Precision = "auto",
+) -> Report:
+    """Find out how far a model generalizes: run every check that the data and the model allow."""
+    options = dict(locals())
+    from outsample.verbs import auditing
+
+    return auditing.run(options)

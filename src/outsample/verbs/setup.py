@@ -1,0 +1,64 @@
+"""From a verb's options to a `Study`. Whatever is cheap to check is checked before anything slow begins."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from outsample.cache import Cache
+from outsample.data.load import load
+from outsample.data.samples import Samples
+from outsample.data.screen import require_labels, screen
+from outsample.engine.views import Engine, Prepared
+from outsample.errors import InputError, unknown
+from outsample.learn import heads, metric
+from outsample.models.base import Model
+from outsample.models.resolve import resolve
+from outsample.report import folder
+from outsample.stats.scores import OF_NUMBERS
+from outsample.study import Study
+
+
+def check_common(options: Mapping[str, Any]) -> None:
+    if options.get("fail_on") not in (None, "warning", "error"):
+        raise unknown("--fail-on level", options["fail_on"], ["warning", "error"])
+    if options.get("head", "auto") not in heads.MODES:
+        raise unknown("--head", options["head"], heads.MODES)
+    if not 0 <= options.get("seed", 0) < 2**32:
+        raise InputError("--seed must be a whole number from 0 to 4294967295.")
+    metric.built_in(options.get("metric"))
+
+
+def claim_out(options: Mapping[str, Any]) -> None:
+    if options.get("out") is not None:
+        folder.claim(Path(options["out"]).expanduser())
+
+
+def open_inputs(options: Mapping[str, Any], cache: Cache) -> tuple[Samples, list[Model]]:
+    """The samples, and the models, which have not met them yet."""
+    models = resolve(options.get("model"), options, cache)
+    hinted = {**options, "hint": task_hint(options, models)}
+    samples = load(options["data"], hinted, cache, lambda table: [name for m in models for name in m.columns(table)])
+    return samples, models or resolve(samples.inputs.default_model, options, cache)
+
+
+def open_study(options: Mapping[str, Any]) -> Study:
+    check_common(options)
+    claim_out(options)
+    cache = Cache.default()
+    engine = Engine(cache, options["precision"])
+    samples, models = open_inputs(options, cache)
+    require_labels(samples)
+    series = models[0].step is not None
+    for model in models[-1:] if series else models:
+        model.attach(samples)
+    engine.prepared = Prepared() if series else None
+    return Study(screen(samples), models, engine, options)
+
+
+def task_hint(options: Mapping[str, Any], models: list[Model]) -> str | None:
+    """Whole numbers can be classes or amounts. The metric or the model often says which."""
+    if name := metric.built_in(options.get("metric")):
+        return "regression" if name in OF_NUMBERS else "classification"
+    if options.get("unseen") or options.get("positive") is not None:
+        return "classification"
+    return next((model.task for model in models if model.task), None)
