@@ -56,7 +56,8 @@ def near_copies(
             search.pair_relatives(*(np.isin(np.arange(len(first)), picture[side]) for side in (asked, pooled)))
         scores |= search.scores
 
-    rows, found = members(picture, len(first)), {}
+    rows = members(picture, len(first))
+    found: dict[tuple[int, int], float] = {}
     for (one, other), score in scores.items():
         for left, right in ((rows[one], rows[other]), (rows[other], rows[one])):
             found |= {(q, p): score for q in shown[left[asked[left]]] for p in shown[right[pooled[right]]] if q != p}
@@ -87,7 +88,7 @@ class _Search:
 
     def pair_relatives(self, asked: np.ndarray, pooled: np.ndarray) -> None:
         """The links that made a family may all lie on one side, and miss the pairs that were asked for."""
-        others = {}
+        others: dict[int, np.ndarray] = {}
         for family in members(self.family, self.family.max() + 1):
             if len(family) > 2:
                 sides = family[pooled[family]], family[asked[family]]
