@@ -7,7 +7,7 @@ from outsample.models.base import Card
 CHOICES = ("auto", "float32", "bfloat16")
 TRIAL_ROWS = 16
 _SHORT_JOB = 2e11  # multiply-adds: about two seconds of float32 on a small CPU
-_MOST_NOISE = 0.2  # of the differences between rows; noise of that size adds 4% to their variance
+_MOST_NOISE = 0.3  # of the differences between rows; noise of that size adds 9% to their variance
 
 
 def repays(card: Card, rows: int) -> bool:
