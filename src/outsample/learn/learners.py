@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from outsample import threads
 from outsample.engine.views import View
 from outsample.errors import InputError, first_line
 from outsample.learn.predictors import Rule
@@ -60,7 +61,7 @@ class Learner:
             elif name.endswith("class_weight") and isinstance(value, dict) and names is not None:
                 estimator.set_params(**{name: {code: value.get(label, 1) for code, label in enumerate(names)}})
         try:
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), threads.fitting(x.size):
                 warnings.simplefilter("ignore")
                 return estimator.fit(x, y)
         except (ValueError, TypeError) as error:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from outsample import threads
 from outsample.cache import Arrays
 from outsample.data import labels
 from outsample.data.samples import Samples
@@ -45,7 +46,7 @@ def by_name(name: str) -> Any:
 
 def outputs(estimator: Any, x: Any) -> np.ndarray:
     """Probabilities if it has them, else margins, else its predictions."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), threads.fitting(x.size):
         warnings.simplefilter("ignore")
         if hasattr(estimator, "predict_proba"):
             found = estimator.predict_proba(x)
@@ -68,7 +69,7 @@ def gives(estimator: Any, task: str | None) -> Any:
 
 def decisions(estimator: Any, x: Any) -> np.ndarray:
     """The position in `classes_` of each row's prediction, or for several labels their flags."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), threads.fitting(x.size):
         warnings.simplefilter("ignore")
         said = np.asarray(estimator.predict(x))
     return said if said.ndim == 2 and said.shape[1] > 1 else pd.Index(estimator.classes_).get_indexer(said.ravel())

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -30,7 +30,6 @@ class Session:
         self.name, self.loaded, self.device = name, loaded, tuning.choose_device(device)
         self.module = loaded.module.float().eval().requires_grad_(False).to(self.device)
         self._readers: dict[str, Reader] = {}
-        self._hooks = ExitStack()
 
     def prepare(self, decoded: Any) -> np.ndarray:
         if isinstance(decoded, np.ndarray):
@@ -94,35 +93,23 @@ class Session:
     def _fastest(self, plan: Plan, dtype: torch.dtype) -> Reader:
         """The tuned copy if it proves to be the same network, else the network as it came."""
         batch = self._probe(plan.shape)[:2]
-        layout = torch.channels_last if batch.ndim == 4 else torch.contiguous_format
-        try:
+        # A user's forward() may assume a memory layout or a type, and fail in any way.
+        with suppress(Exception):
             module = tuning.folded(self.module, batch, {tap.module for tap in plan.taps})
-            module.to(memory_format=layout if batch.ndim == 4 else torch.preserve_format)
-            read = self._reader(module, plan.taps, lambda x: call(module, x.contiguous(memory_format=layout)))
-            tuned, expected = read(batch), self._reference(plan.taps, batch)
-            if all(_close(tuned[name], values) for name, values in expected.items()):
-                module.to(dtype)
-                read(batch.to(dtype))
-                return lambda x: read(x.to(dtype))
-        except Exception:  # a user's forward() may assume a memory layout or a type
-            pass
+            tuned = _reader(module, plan.taps, tuning.tuned(module, torch.float32, self.device))(batch)
+            if all(_close(tuned[name], values) for name, values in self._reference(plan.taps, batch).items()):
+                _reader(module, plan.taps, tuning.tuned(module, dtype, self.device))(batch)
+                # Afresh, so that the weights are packed for the real batches.
+                return _reader(module, plan.taps, tuning.tuned(module, dtype, self.device))
 
         def plain(x: Tensor) -> Any:
             with torch.autocast(x.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
                 return call(self.module, x)
 
-        def read_plainly(x: Tensor) -> dict[str, Tensor]:
-            with reading(self.module, plan.taps, plain) as read:
-                return read(x)
-
-        return read_plainly
-
-    def _reader(self, module: nn.Module, taps: list[Tap], run: Callable[[Tensor], Any]) -> Reader:
-        return self._hooks.enter_context(reading(module, taps, run))
+        return _reader(self.module, plan.taps, plain)
 
     def _reference(self, taps: list[Tap], batch: Tensor) -> dict[str, Tensor]:
-        with reading(self.module, taps, partial(call, self.module)) as read:
-            return read(batch)
+        return _reader(self.module, taps, partial(call, self.module))(batch)
 
     def _probe(self, shape: Sequence[int]) -> Tensor:
         pair = np.random.default_rng(0).standard_normal((2, *shape), np.float32)
@@ -145,6 +132,14 @@ class Session:
         weights = list(self.module.parameters())
         norm = math.hypot(*(float(torch.linalg.vector_norm(part)) for part in weights))
         return {"parameters": sum(part.numel() for part in weights), "weight_norm": norm}
+
+
+def _reader(module: nn.Module, taps: list[Tap], run: Callable[[Tensor], Any]) -> Reader:
+    def read_once(batch: Tensor) -> dict[str, Tensor]:
+        with reading(module, taps, run) as read:
+            return read(batch)
+
+    return read_once
 
 
 def _close(first: Tensor, second: Tensor) -> bool:

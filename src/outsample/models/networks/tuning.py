@@ -1,8 +1,8 @@
 """A faster copy of a network that gives the same results."""
 
 import copy
-from collections.abc import Collection
-from contextlib import ExitStack
+from collections.abc import Callable, Collection
+from contextlib import ExitStack, nullcontext
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from outsample.errors import InputError
+from outsample.models.networks import kernels
 from outsample.models.networks.loaded import call
 
 
@@ -57,3 +58,23 @@ def folded(module: nn.Module, batch: Tensor, keep: Collection[str]) -> nn.Module
             convolution.weight, convolution.bias = fused.weight, fused.bias
             module.set_submodule(names[norm], nn.Identity() if plain else nn.Sequential(norm.get_submodule("act")))
     return module
+
+
+def tuned(module: nn.Module, dtype: torch.dtype, device: str) -> Callable[[Tensor], Any]:
+    """A call of this module at its fastest. The module is changed."""
+    # A transformer's class token differs little between images at first, and would be lost in a rounded sum.
+    # So only its matrix products are in bfloat16.
+    mixed = dtype == torch.bfloat16 and any(isinstance(part, nn.LayerNorm) for part in module.modules())
+    stored = torch.float32 if mixed else dtype
+    module.to(stored)
+    for part in module.modules():
+        if isinstance(part, nn.Conv2d):
+            part.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    faster = kernels.Kernels(dtype) if device == "cpu" and kernels.available(dtype) else nullcontext()
+
+    def run(x: Tensor) -> Any:
+        x = x.to(stored, memory_format=torch.channels_last if x.ndim == 4 else torch.preserve_format)
+        with torch.autocast(x.device.type, dtype) if mixed else nullcontext(), faster:
+            return call(module, x)
+
+    return run
