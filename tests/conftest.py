@@ -1,4 +1,10 @@
+import os
+
 import pytest
+
+# The tests' problems are tiny, and on a busy machine threads that wait for each other slow them tenfold.
+for pool in ("OMP", "OPENBLAS", "MKL"):
+    os.environ.setdefault(f"{pool}_NUM_THREADS", "1")
 
 
 @pytest.fixture(autouse=True)

@@ -18,8 +18,8 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 def unknown(what: str, name: object, known: Iterable[object]) -> InputError:
     """The error for a name that is not among the known ones."""
     choices = [str(choice) for choice in known]
-    close = get_close_matches(str(name), choices, n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
+    close = get_close_matches(str(name), choices, n=2, cutoff=0.65)
+    hint = f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
     return InputError(f"There is no {what} {str(name)!r}.{hint} Choose from {listing(choices, 20)}.")
 
 

@@ -81,8 +81,10 @@ class Targets:
         """Values like `y`, as a reader would write them. `others` names the codes past the classes."""
         if self.task == "regression":
             return values
-        names = np.array([*self.classes, *others], object)
-        return names[values] if self.task == "classification" else np.array(["|".join(names[row]) for row in values])
+        if self.task == "classification":
+            return np.array([*self.classes, *others], object)[values]
+        names = np.array(self.classes, object)
+        return np.array(["|".join(names[row]) for row in values], object)
 
 
 def read_targets(

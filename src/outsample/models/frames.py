@@ -159,13 +159,10 @@ def _is_ordered(column: pd.Series) -> bool:
 
 
 def _numbers(column: pd.Series) -> pd.Series:
-    if column.dtype.kind in "mM":
-        return (
-            column.astype("int64").where(column.notna())
-            if not column.hasnans
-            else column.map(lambda t: t.value, "ignore").astype(float)
-        )
-    return column.astype(np.float64)
+    """Dates and durations in years, a size that a linear model can take."""
+    if column.dtype.kind == "M":
+        column = column - pd.Timestamp(2020, 1, 1, tz=column.dt.tz)
+    return column / pd.Timedelta(days=365.25) if column.dtype.kind == "m" else column.astype(np.float64)
 
 
 def with_encoding(estimator: Any) -> Any:

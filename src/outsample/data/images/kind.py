@@ -66,7 +66,8 @@ class Images(Inputs):
     def near_copies(self, queries: np.ndarray, pool: np.ndarray) -> Pairs:
         from outsample.data.images import copies
 
-        rows = np.union1d(queries, pool)
+        # Every row takes part, so that `split` and a later audit of its result find the same families of copies.
+        rows = np.flatnonzero(~self.unreadable())
         self._fill("Sketching images", rows, ["sketch"], lambda stored: {"sketch": copies.sketch(_small(stored))})
         sketches = self._shelf.read("sketch", self.hashes[rows])
         row, other, score = copies.near_copies(sketches, np.searchsorted(rows, queries), np.searchsorted(rows, pool))

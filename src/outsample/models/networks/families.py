@@ -112,7 +112,11 @@ def _timm_names(module: Any) -> Names | None:
         described = config.get("label_descriptions") or {}
         listed = [labels[key] for key in sorted(labels, key=int)] if isinstance(labels, dict) else labels
         return [[name, *_synonyms(described.get(name, ""))] for name in listed]
-    return _imagenet_names(module.num_classes) if timm.data.infer_imagenet_subset(module) else None
+    return (
+        _imagenet_names(module.num_classes)
+        if timm.data.infer_imagenet_subset({"num_classes": module.num_classes})
+        else None
+    )
 
 
 def _imagenet_names(width: int) -> Names:

@@ -104,7 +104,7 @@ class Session:
 
         def plain(x: Tensor) -> Any:
             with torch.autocast(x.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
-                return call(self.module, x)
+                return call(self.module, x.contiguous())
 
         return _reader(self.module, plan.taps, plain)
 
