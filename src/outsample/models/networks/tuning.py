@@ -69,7 +69,7 @@ def tuned(module: nn.Module, dtype: torch.dtype, device: str) -> Callable[[Tenso
     module.to(stored)
     for part in module.modules():
         if isinstance(part, nn.Conv2d):
-            part.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            part.to(memory_format=torch.channels_last)
     faster = kernels.Kernels(dtype) if device == "cpu" and kernels.available(dtype) else nullcontext()
 
     def run(x: Tensor) -> Any:
