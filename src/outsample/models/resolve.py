@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -132,9 +133,14 @@ def function_in(file: Path, name: str) -> Callable[..., Any]:
 
 
 def _built(file: Path, name: str) -> Any:
-    function = function_in(file, name)
+    function, seeded = function_in(file, name), nullcontext()
+    if "torch" in sys.modules:
+        from outsample.models.networks.loaded import own_randomness
+
+        seeded = own_randomness()  # type: ignore[assignment]
     try:
-        return function()
+        with seeded:
+            return function()
     except Exception as error:
         raise InputError(f"{file}:{name} failed: {type(error).__name__}: {first_line(error)}.") from error
 

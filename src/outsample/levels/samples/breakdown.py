@@ -140,7 +140,7 @@ def _calibration(scoring: Scoring, result: Result) -> list[Exhibit]:
     result.measure("calibration_error", error, len(hits), model=scoring.view.model.name)
     which = np.minimum((confidence * 10).astype(int), 9)
     bins = [rows for rows in (np.flatnonzero(which == index) for index in range(10)) if len(rows) >= 10]
-    if len(bins) < 2:
+    if len(bins) < 3:
         return []
     claimed = [round(float(confidence[rows].mean()), 3) for rows in bins]
     series = [

@@ -108,7 +108,7 @@ def _record(
 
 
 def _by_knn(layers: dict[str, Separation]) -> str:
-    return max(reversed(layers), key=lambda layer: layers[layer].knn.value)
+    return max(reversed(layers), key=lambda layer: (layers[layer].knn.value, layers[layer].nmi.value))
 
 
 def _judge(
