@@ -1,6 +1,6 @@
 """g on the reference sets: across seeds, and against scikit-learn on float32 embeddings.
 
-    python benchmarks/agreement.py DATA_FOLDER
+python benchmarks/agreement.py DATA_FOLDER
 """
 
 import sys

@@ -3,12 +3,12 @@
 import json
 import math
 
+import made
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-import made
 import outsample
 from outsample.levels import CHECKS
 from outsample.results import SEVERITIES
