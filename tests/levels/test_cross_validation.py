@@ -2,6 +2,8 @@ import made
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import signal
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import r2_score
@@ -12,6 +14,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from outsample import InputError, audit
 from outsample.levels.samples import cross_validation
+from outsample.verbs.setup import open_study
 
 
 def validate(data, model=None, **options):
@@ -126,3 +129,45 @@ def test_twenty_odd_rows():
     frame = made.table(20).assign(flat=1, time=np.arange(20) // 9)
     frame.loc[0, ["a", "label"]] = np.nan, "lone"
     assert audit(frame, only="cross-validation,capacity").exit_status == 0
+
+
+class Line(RegressorMixin, BaseEstimator):
+    """Least squares on `x` with none of scikit-learn's checks, which would take most of a simulation's time."""
+
+    steps = ()
+
+    def fit(self, frame, y):
+        self.line_ = np.polyfit(frame["x"].to_numpy(), y, 1)
+        return self
+
+    def predict(self, frame):
+        return np.polyval(self.line_, frame["x"].to_numpy())
+
+
+@pytest.mark.parametrize("groups", [6, 20, 100, None])
+def test_intervals_cover_with_groups_and_in_time(groups, monkeypatch):
+    monkeypatch.setattr(cross_validation, "CURVE_SHARES", ())
+    rng, found = np.random.default_rng(0), []
+    for _ in range(200):
+        x, group = rng.normal(size=600), np.arange(600) % (groups or 1)
+        drift = signal.lfilter([0.44], [1, -0.9], rng.normal(size=600))
+        y = x + 0.5 * (rng.normal(size=groups)[group] if groups else drift) + rng.normal(size=600)
+        frame = pd.DataFrame({"x": x, "label": y, **({"group": group} if groups else {"time": np.arange(600)})})
+        found.append(simulated(frame, metric="mae").metrics[2])
+    assert found[0].name == "cv_score"
+    truth = np.mean([metric.value for metric in found])
+    assert sum(metric.low <= truth <= metric.high for metric in found) >= made.at_least(0.95, 200)
+
+
+def test_places_that_tell_nothing_seldom_warn():
+    rng, warned = np.random.default_rng(0), 0
+    for _ in range(200):
+        frame = pd.DataFrame(rng.normal(size=(60, 4)), columns=["x", "lat", "lon", "label"])
+        result = simulated(frame.assign(label=frame["x"] + frame["label"]), coordinates="lat,lon")
+        warned += any(finding.severity != "info" for finding in result.findings)
+    assert warned <= made.at_most(0.002, 200)
+
+
+def simulated(frame, **options):
+    options |= {"data": frame, "model": Line(), "task": None, "precision": "auto", "only": ["cross-validation"]}
+    return cross_validation.run(open_study(options))

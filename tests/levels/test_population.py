@@ -89,6 +89,7 @@ def test_bare_shares_are_of_the_classes():
         ({"sex": {"F": 5, "M": 5, "Total": 10}}, "Remove it"),
         ({"height": {"tall": 1}}, "none of them"),
         (pd.DataFrame({"sex": ["F", "M"]}), "too few"),
+        (pd.DataFrame({"age": [*map(str, range(20, 60)), "about 30"]}), "row 41 of column 'age'"),
         ("nowhere.csv", "no file"),
         (None, "--population"),
     ],

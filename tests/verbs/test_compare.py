@@ -159,3 +159,15 @@ def test_the_command_is_a_gate(frame, tmp_path, monkeypatch):
         "a outsample-comparison --out c": 2,
     }
     assert {line: CliRunner().invoke(app, ["compare", *line.split()]).exit_code for line in expected} == expected
+
+
+def test_unseen_classes_stand_side_by_side_and_a_fallen_class_is_named():
+    rng, label = np.random.default_rng(0), np.arange(600) % 5
+    sharp = np.eye(5)[label] * 6 + rng.normal(size=(600, 5))
+    blurred = np.where((label == 1)[:, None], sharp[np.arange(600) - 1], sharp) + rng.normal(0, 0.1, (600, 5))
+    frame = pd.DataFrame({"label": label, "u": list(sharp), "v": list(blurred), "split": made.alternating(600)})
+    report = compare(*(audit(frame, f"embeddings:{name}", unseen="3,4", only="score,unseen") for name in "uv"))
+    assert {"regression", "class-regression"} <= made.found(report).codes
+    assert report.metric("accuracy_difference", **{"class": "2"}).value == pytest.approx(0, abs=0.05)
+    table = report.results[0].exhibits[-1]
+    assert ("unpaired" in table.title, {row[1] for row in table.rows}) == (True, {"A", "B"})

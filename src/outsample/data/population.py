@@ -96,7 +96,11 @@ def _matched(table: Table, samples: Samples, amount: str | None = None) -> Popul
             continue
         if name == label and samples.targets.task == "classification":
             column = _as_classes(column, samples)
-        elif counted and (dropped or strata.names_rows(column)):
+        elif counted and dropped:
+            continue
+        elif is_number(described(samples, name, samples.everything[:1000])) and not strata.are_ranges(column):
+            column = typed(column, table.source)  # a stray cell among numbers is refused, not taken for a name
+        elif counted and strata.names_rows(column):
             continue
         cells[name] = column
         if not counted:

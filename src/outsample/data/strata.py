@@ -43,6 +43,10 @@ def stratify(name: str, ours: pd.Series, theirs: pd.Series, weights: np.ndarray)
     return Strata(name, [*names, MISSING], *np.split(codes % (len(names) + 1), [len(ours)]))
 
 
+def are_ranges(column: pd.Series) -> bool:
+    return _in_ranges(pd.Series([], dtype=float), column) is not None
+
+
 def names_rows(column: pd.Series) -> bool:
     """Whether it holds names, free text or dates, which tell rows apart rather than sort them."""
     return not is_number(column) and column.nunique() > min(max(MOST_NAMES, len(column) / 10), max(len(column) / 2, 3))

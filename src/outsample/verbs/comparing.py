@@ -23,7 +23,7 @@ from outsample.verbs.runs import Paired, Run, pair
 ALPHA = 0.05  # two-sided, so that a regression is exactly a 95% interval that lies on the wrong side of 0
 # On the metric's scale, where 1 is the whole range.
 LEAST_DROP, GRAVE_DROP, LEAST_CLASS_DROP = 0.005, 0.05, 0.05
-LEAST_SHARED = 0.5
+LEAST_SHARED, MOST_RELABELLED = 0.5, 0.2
 MOST_SHOWN, MOST_EXAMPLES = 300, 10
 
 
@@ -45,7 +45,9 @@ def run(options: Mapping[str, Any]) -> Report:
         _classes(scorer, paired, ALPHA / len(models), opening, result, model_b)
         _coverage(a.said(model_a).count(), b.said(model_b).count(), b, paired, result, model_b)
         tables.append(rows)
-        whose.append(f"A is {model_a} and B is {model_b}, on the {len(rows):,} rows that both scored.")
+        whose.append(
+            f"A is {model_a} ({a.name}) and B is {model_b} ({b.name}), on {len(rows):,} rows that both scored."
+        )
         config |= {} if scorer.function else {"metric": scorer.name}
     _unseen(a, b, result)
     result.files[folder.ROWS_NAME] = pd.concat(tables, ignore_index=True)
@@ -203,7 +205,8 @@ def _coverage(scored_a: int, scored_b: int, b: Run, paired: Paired, result: Resu
             "left out. To include them, audit both models with the same labels."
         )
         ids = map(str, b.rows["id"].iloc[paired.relabelled[:MOST_EXAMPLES]])
-        result.find("labels-differ", "warning" if relabelled > count else "info", message, examples=ids, model=model)
+        many = relabelled > MOST_RELABELLED * (count + relabelled)
+        result.find("labels-differ", "warning" if many else "info", message, examples=ids, model=model)
     if count + relabelled < LEAST_SHARED * max(scored_a, scored_b):
         message = (
             f"A scored {scored_a:,} rows and B {scored_b:,}, but only {count + relabelled:,} are shared, so these "

@@ -47,7 +47,8 @@ def run(study: Study) -> Result:
         if study.scorer.task != "regression":
             promised, rows = _test_bound(study, scoring, result)
             guarantees += rows + (_training_bounds(scoring, count, result) if count else [])
-            said += f" {promised}"
+            vacuous = count and trained and bounds.vc_gap(count, trained, DELTA) >= 1
+            said += f" {promised}{'; the VC bound is vacuous' * bool(vacuous)}."
         result.summary.append(about(study, name) + said)
         source = name if model.card.layers else None  # models without embeddings would all draw the same curve
         if source not in drawn:
@@ -59,7 +60,8 @@ def run(study: Study) -> Result:
     caption = "Multiply-adds are for one row. A tree's parameters are its leaves. The gap is training less held-out."
     tables = [Table("Size and gap", [columns[p] for p in known], [[row[p] for p in known] for row in sizes], caption)]
     if guarantees:
-        tables.append(Table("What theory guarantees", ["Model", "Bound", "Value", "Meaning"], guarantees))
+        start, columns = int(len(study.models) == 1), ["Model", "Bound", "Value", "Meaning"]
+        tables.append(Table("What theory guarantees", columns[start:], [row[start:] for row in guarantees]))
         result.notes.append(
             "The count of fitted parameters stands in for the VC dimension. That is exact for a linear model of two "
             "classes, and a rough guide otherwise. The VC figures take rows to be independent."
@@ -110,8 +112,8 @@ def _test_bound(study: Study, scoring: Scoring, result: Result) -> tuple[str, li
     result.measure("hoeffding_bound", margin, round(draws), model=name)
     floor = f"at least {number(score - margin)}" if score > margin else "at least 0, which is vacuous"
     meaning = f"With 95% confidence, from {draws:,.0f} independent draws, true {scorer.title} is {floor}."
-    promised = f"The test rows guarantee {scorer.title} to ±{number(margin)}."
-    return promised if score > margin else "", [[name, "Test set (Hoeffding)", margin, meaning]]
+    promised = f"Hoeffding's bound on {scorer.title} is ±{number(margin)}"
+    return promised, [[name, "Test set (Hoeffding)", margin, meaning]]
 
 
 def _training_bounds(scoring: Scoring, dimension: float, result: Result) -> list[list[Cell]]:

@@ -110,6 +110,8 @@ def _validate(study: Study, scoring: Scoring, result: Result) -> None:
     said = f"{title}{', refitted,' * bool(scoring.own)} is {strictest.score} {WORDS[strictest.scheme.name]}"
     if len(done) > 1:
         said += f" and {number(loosest.score.value)} {WORDS[loosest.scheme.name]}"
+    elif strictest.scheme.name == "random":
+        said = said.removesuffix(WORDS["random"]) + "out of fold"
     result.summary.append(f"{said}{': a random split flatters it' * flatters}. {outlook}".strip())
     result.notes += _caveats(study, scoring, done, len(rows), len(usable))
 

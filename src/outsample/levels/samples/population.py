@@ -127,7 +127,7 @@ def _representation(study: Study, alpha: float, result: Result) -> None:
         advice = (
             f"Nothing is known of the {one.absent:.1%} of the population that has no row: collect some."
             if one.absent
-            else f"Quote `{study.scorer.name}_reweighted`, or collect more of the scarce rows."
+            else "The plain score need not hold for the population: go by a reweighted one, or collect more such rows."
         )
         message = (
             f"The rows differ from the population in `{one.cut.column}`: {one.cut.names[code]!r} is "
