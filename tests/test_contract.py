@@ -41,22 +41,38 @@ CASES = {
     "probe with groups and domains": lambda: (images(**everything(120)), made.network(), {"metric": "auc"}),
     "own head": lambda: (images(split=made.alternating(120)), made.network(4), {"classes": made.NAMES[:4]}),
     "two networks": lambda: (images(), {"one": made.network(), "two": made.network(seed=1)}, {"unseen": "eel,fox"}),
-    "multi-label images": lambda: (images(label=[[y, "big"][: 1 + row % 2] for row, y in enumerate(Y)]), made.network(), {}),
+    "multi-label images": lambda: (
+        images(label=[[y, "big"][: 1 + row % 2] for row, y in enumerate(Y)]),
+        made.network(),
+        {},
+    ),
     "regression on images": lambda: (images(label=X.mean((1, 2, 3))), made.network(), {"metric": "rmse"}),
     "few images": lambda: (images()[::6], made.network(), {}),
     "boosting": lambda: (table(), None, {}),
     "time and groups": lambda: (table(time=np.arange(240), **everything(240)), LogisticRegression(), {}),
     "regression": lambda: (table(label=lambda t: t["a"] * 50 + t["b"]), "sklearn:Ridge", {"metric": "mae"}),
-    "multi-label": lambda: (table(p=lambda t: t["a"] > 1, q=lambda t: t["b"] > 0), LogisticRegression(), {"label": "p,q"}),
+    "multi-label": lambda: (
+        table(p=lambda t: t["a"] > 1, q=lambda t: t["b"] > 0),
+        LogisticRegression(),
+        {"label": "p,q"},
+    ),
     "fitted, no split": lambda: (table(**everything(240)), fitted(), {"metric": "sensitivity", "threshold": 0.3}),
     "fitted, split": lambda: (table(split=["train", "val", "test"] * 80), fitted(), {}),
     "stored labels": lambda: (table(said=lambda t: np.where(t["a"] > 0, "yes", "no")), "column:said", {}),
-    "stored probabilities": lambda: (table(p=lambda t: 1 / (1 + np.exp(-t["a"])), split=made.alternating(240)), "probabilities:p", {}),
-    "stored embeddings": lambda: (pd.DataFrame({"e": list(X.mean((1, 2))), "label": Y}), "embeddings:e", {"unseen": "eel,fox"}),
+    "stored probabilities": lambda: (
+        table(p=lambda t: 1 / (1 + np.exp(-t["a"])), split=made.alternating(240)),
+        "probabilities:p",
+        {},
+    ),
+    "stored embeddings": lambda: (
+        pd.DataFrame({"e": list(X.mean((1, 2))), "label": Y}),
+        "embeddings:e",
+        {"unseen": "eel,fox"},
+    ),
     "own metric": lambda: (table(), LogisticRegression(), {"metric": lambda y_true, y_pred: np.mean(y_true != y_pred)}),
     "tiny and odd": lambda: (table(21, same=1, gaps=[np.nan, 1, 2] * 7, label=["yes", "no"] * 10 + ["once"]), None, {}),
     "one group": lambda: (table(60, group=1, split=made.alternating(60)), LogisticRegression(), {}),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("case", CASES)

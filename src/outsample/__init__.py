@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from outsample.errors import InputError
 from outsample.report import Report
 from outsample.verbs.audit import audit
+from outsample.verbs.compare import compare
 from outsample.verbs.demo import demo
 from outsample.verbs.embed import embed
 from outsample.verbs.tracker import Tracker
@@ -13,7 +14,7 @@ from outsample.verbs.tracker import Tracker
 if TYPE_CHECKING:
     from outsample.stats.separation import generalization_index
 
-__all__ = ["InputError", "Report", "Tracker", "audit", "demo", "embed", "generalization_index"]
+__all__ = ["InputError", "Report", "Tracker", "audit", "compare", "demo", "embed", "generalization_index"]
 
 
 def __getattr__(name: str) -> Any:

@@ -17,6 +17,7 @@ from outsample.verbs.options import Help
 # Each verb, and where it writes when the command line does not say.
 VERBS: dict[Callable[..., Any], str] = {
     outsample.audit: "outsample-run",
+    outsample.compare: "outsample-comparison",
     outsample.embed: "embeddings.npy",
     outsample.demo: "outsample-demo",
 }

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from outsample.data.columns import names_in
+from outsample.data.population import read_population
 from outsample.data.samples import Samples
 from outsample.data.screen import Screened
 from outsample.data.splits import TRAIN, Fold
@@ -45,6 +46,8 @@ class Study:
         self._views: dict[tuple[int, int], View] = {}
         self._scorings: dict[Model, Scoring] = {}
         self.unscored_labels = self._drop_unknown_labels()
+        given = options.get("population")
+        self.population = [] if given is None else read_population(given, self.samples)
 
     def view(self, model: Model, samples: Samples | None = None) -> View:
         """A model's embeddings and outputs, on the study's samples or on others."""

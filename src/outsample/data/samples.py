@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from outsample.data import splits
-from outsample.data.features import row_hashes
 from outsample.data.kind import Inputs
 from outsample.data.tables import Table
 from outsample.data.targets import Targets
@@ -72,12 +71,6 @@ class Samples:
             None if self.time is None else self.time[rows],
             grouped=self.group is not None,
         )
-
-    def source_hashes(self) -> np.ndarray:
-        """A hash of each whole source row, which stays the same when a run uses other columns of it."""
-        if self.inputs.kind != "table":
-            return self.inputs.hashes
-        return row_hashes(self.table.frame.drop(columns=self.roles.get("split", [])))[self.origin]
 
     def examples(self, rows: np.ndarray) -> list[Example]:
         return self.inputs.examples(rows, [str(name) for name in self.ids[rows]])

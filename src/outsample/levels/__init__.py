@@ -1,10 +1,13 @@
 """The checks, by level. A new one is a file that defines `CHECK`, and a line here."""
 
-from outsample.levels.samples import score
+from outsample.levels.samples import capacity, cross_validation, population, score
 from outsample.levels.tasks import checkpoints, unseen
 
 CHECKS = (
     score.CHECK,
+    cross_validation.CHECK,
+    capacity.CHECK,
+    population.CHECK,
     unseen.CHECK,
     checkpoints.CHECK,
 )

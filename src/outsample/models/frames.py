@@ -23,6 +23,21 @@ def is_pipeline(estimator: Any) -> bool:
     return any(hasattr(part, "steps") for part in _nested(estimator))
 
 
+def is_search(estimator: Any) -> bool:
+    """Whether it tunes itself by cross-validation, as GridSearchCV and RidgeCV do."""
+    tuners = (part for part in _parts(estimator) if type(part).__name__.endswith("CV"))
+    return any(type(part).__name__ != "CalibratedClassifierCV" for part in tuners)
+
+
+def is_frozen(estimator: Any) -> bool:
+    """Whether some part of it stays fitted when it is cloned."""
+    return any(type(part).__name__ == "FrozenEstimator" for part in _parts(estimator))
+
+
+def _parts(estimator: Any) -> list[Any]:
+    return [estimator, *estimator.get_params().values()] if hasattr(estimator, "get_params") else []
+
+
 def _nested(estimator: Any) -> Iterator[Any]:
     while estimator is not None:
         yield estimator
@@ -182,12 +197,22 @@ def with_encoding(estimator: Any) -> Any:
 
 
 def size(estimator: Any) -> dict[str, float]:
-    """Parameters and their norm, for the estimators that have a plain count of them."""
-    final = getattr(estimator, "best_estimator_", estimator)
-    final = final.steps[-1][1] if hasattr(final, "steps") else final
+    """Parameters and their norm, for the estimators that have a plain count of them. A tree's are its leaves."""
+    final = estimator
+    while hasattr(final, "best_estimator_") or hasattr(final, "steps"):
+        final = final.best_estimator_ if hasattr(final, "best_estimator_") else final.steps[-1][1]
+    if hasattr(final, "get_booster"):
+        return {"parameters": sum(tree.count("leaf=") for tree in final.get_booster().get_dump())}
+    if hasattr(final, "booster_"):
+        return {"parameters": sum(tree["num_leaves"] for tree in final.booster_.dump_model()["tree_info"])}
     weights = getattr(final, "coefs_", None) or ([final.coef_] if hasattr(final, "coef_") else [])
     if weights:
-        flat = np.concatenate([np.ravel(part) for part in weights])
-        return {"parameters": len(flat), "weight_norm": float(np.linalg.norm(flat)), "multiply_adds": len(flat)}
-    trees = [tree.tree_ for tree in np.ravel(getattr(final, "estimators_", [final])) if hasattr(tree, "tree_")]
-    return {"parameters": sum(tree.n_leaves for tree in trees)} if trees else {}
+        flat = np.concatenate([np.ravel(part.toarray() if hasattr(part, "toarray") else part) for part in weights])
+        biases = getattr(final, "intercepts_", None) or [getattr(final, "intercept_", [])]
+        count = len(flat) + sum(map(np.size, biases)) * getattr(final, "fit_intercept", True)
+        return {"parameters": count, "weight_norm": float(np.linalg.norm(flat)), "multiply_adds": len(flat)}
+    members = getattr(final, "estimators_", [final])
+    members = members.ravel() if isinstance(members, np.ndarray) else members
+    leaves = [tree.tree_.n_leaves for tree in members] if all(hasattr(tree, "tree_") for tree in members) else []
+    leaves += [tree.get_n_leaf_nodes() for stage in getattr(final, "_predictors", ()) for tree in stage]
+    return {"parameters": int(sum(leaves))} if leaves else {}

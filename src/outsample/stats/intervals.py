@@ -143,8 +143,9 @@ def skewed(spread: Spread, ceiling: float | None = None) -> Estimate:
     error = spread.value if ceiling is None else ceiling - spread.value
     if not spread.known or error <= 0:
         return spread.estimate()
-    low = max(min(error * math.exp(-spread.margin() / error), error - spread.margin()), 0.0)
-    high = error * math.exp(min(spread.margin() / error, 5.0))
+    margin = spread.margin() * (1 + 2.5 / spread.units)  # skew costs a t interval coverage in proportion to 1 / units
+    low = max(min(error * math.exp(-margin / error), error - margin), 0.0)
+    high = error * math.exp(min(margin / error, 5.0))
     return (
         Estimate(spread.value, low, high) if ceiling is None else Estimate(spread.value, ceiling - high, ceiling - low)
     )

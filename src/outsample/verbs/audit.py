@@ -22,6 +22,7 @@ def audit(
     task: o.Task = None,
     label_separator: o.LabelSeparator = None,
     unseen: o.Unseen = None,
+    population: o.Population = None,
     weights: o.Weights = None,
     classes: o.Classes = None,
     head: o.Head = "auto",

@@ -45,12 +45,16 @@ def results(study: Study, named: list[str], instead: Mapping[str, Callable[[], R
             raise InputError(f"The check {name!r} cannot run. {reason}".replace("`", ""))
     if all(reasons.values()):
         raise InputError(f"No check can run. {next(iter(reasons.values()))}".replace("`", ""))
-    return [
+    found = [
         Result(check.name, check.level, "skipped", reasons[check.name])
         if reasons[check.name]
         else _guarded(check, instead.get(check.name) or (lambda check=check: check.run(study)))  # type: ignore[misc]
         for check in chosen
     ]
+    for result in found:  # some obstacles show only once the work has begun
+        if result.status == "skipped" and result.check in named:
+            raise InputError(f"The check {result.check!r} cannot run. {result.reason}".replace("`", ""))
+    return found
 
 
 def _guarded(check: Check, work: Callable[[], Result]) -> Result:

@@ -42,6 +42,9 @@ Task = Annotated[
 ]
 LabelSeparator = Annotated[str | None, Help("What separates several labels in one cell, such as '|'.", "Data", "TEXT")]
 Unseen = Annotated[Names, Help("Classes to treat as never seen.", "Data", "A,B", list[str])]
+Population = Annotated[
+    Any, Help("Rows like those that the model will meet, or strata with a `share` column.", "Data", "FILE")
+]
 
 Models = Annotated[
     Any,

@@ -105,6 +105,11 @@ def _against_baselines(study: Study, scoring: Scoring, score: Estimate, result: 
     return values
 
 
+def gap_rows(study: Study, scoring: Scoring, rows: np.ndarray) -> np.ndarray:
+    """Those of the training or validation rows that a gap is measured on."""
+    return study.sample(rows, MOST_TRAINING_ROWS if scoring.own and scoring.view.precision else 10 * MOST_TRAINING_ROWS)
+
+
 def _gaps(study: Study, scoring: Scoring, trivial: dict[str, float], result: Result) -> list[tuple[str, Estimate]]:
     """The scores on training and validation rows, and how far above the test score they are."""
     scorer, samples, name = study.scorer, study.samples, scoring.view.model.name
@@ -115,9 +120,7 @@ def _gaps(study: Study, scoring: Scoring, trivial: dict[str, float], result: Res
     for split, rows, metric in (("train", scoring.folds[0].train, "gap"), ("validation", validation, "validation_gap")):
         if not len(rows):
             continue
-        rows = study.sample(
-            rows, MOST_TRAINING_ROWS if scoring.own and scoring.view.precision else 10 * MOST_TRAINING_ROWS
-        )
+        rows = gap_rows(study, scoring, rows)
         y, predictions, units = (
             samples.targets.y[rows],
             scoring.predictors[0].predict(scoring.view, rows),
