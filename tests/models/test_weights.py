@@ -51,6 +51,7 @@ def test_a_named_architecture_takes_the_files_head_and_channels(tmp_path):
         (lambda state: {name: value for name, value in state.items() if name != "0.weight"}, "lacks '0.weight'"),
         (lambda state: prefixed("body.", state) | {"head.weight": torch.ones(2, 2)}, "also has 'head.weight'"),
         (lambda state: state | {"5.weight": torch.ones(9, 16)}, "other shapes for '5.weight'"),
+        (lambda state: prefixed("body.", state) | {"mean": torch.ones(3)}, "also has .mean."),
         (lambda state: {"epoch": 1}, "no state dict"),
     ],
 )

@@ -148,7 +148,7 @@ def test_a_tracker_gives_the_same_report_and_writes_no_cache(tmp_path, cache):
     tracked = tracker.report()
     assert not any(cache.iterdir())
     audited = outsample.audit((X, Y), made.network(3), weights=tmp_path / "*.pt", **OPTIONS)
-    assert (tracked.metrics, tracked.findings) == (audited.metrics, audited.findings)
+    assert (tracked.metrics, found(tracked)) == (audited.metrics, found(audited))
     assert figures["g"] == tracked["g"]
 
 

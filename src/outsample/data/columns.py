@@ -12,6 +12,7 @@ from PIL import Image
 from outsample.data.images.decode import SUFFIXES
 from outsample.data.sources import Spooled
 from outsample.data.tables import Table
+from outsample.data.targets import FLAG
 from outsample.errors import InputError, listing, unknown
 
 ROLES = ("label", "split", "group", "domain", "time", "id")
@@ -61,6 +62,10 @@ def assign(table: Table, options: dict[str, Any]) -> dict[str, list[str]]:
             free = [name for name in table.order if name not in taken]
             candidates = (find(name, free) for name in (_LABEL_NAMES if role == "label" else (role,)))
             roles[role] = [name for name in [next(filter(None, candidates), None)] if name]
+            if role == "label" and not roles[role]:
+                roles[role] = [name for name in free if name.startswith(FLAG)]
+            if role == "time" and roles[role] and not _has_digits(table, roles[role][0]):
+                roles[role] = []  # "Lunch" and "Dinner" are a feature
             taken.update(roles[role])
     for role in ("split", "domain", "time"):
         if len(roles[role]) > 1:
@@ -72,6 +77,10 @@ def assign(table: Table, options: dict[str, Any]) -> dict[str, list[str]]:
     # A saved row number follows the file's order, and so often gives the label away.
     roles["index"] = [name for name in table.order if _INDEX.fullmatch(name) and name not in taken]
     return {role: names for role, names in roles.items() if names}
+
+
+def _has_digits(table: Table, name: str) -> bool:
+    return name in table.frame and any(re.search(r"\d", str(cell)) for cell in table.frame[name].dropna().head(50))
 
 
 def image_column(table: Table, roles: dict[str, list[str]]) -> str | None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -36,10 +37,11 @@ def load(
     table, named = open_source(data), {role: options.get(role) for role in _NAMING}
     for role in columns.ROLES:
         if _is_values(named.get(role), table):
-            table, named[role] = with_column(table, role, named[role]), role
+            table = with_column(table, role, named[role])
+            named[role] = role if role in table.order else None
     first_rows = len(table)
     if options.get("test") is not None:
-        table, named["split"] = _with_test(table, open_source(options["test"]), named)
+        table, named["split"] = _with_test(table, open_source(options["test"]), named, results)
     # The patient id is no column yet: it is in the films' headers.
     by_patient = any(columns.find(name, [dicom.PATIENT]) for name in columns.names_in(named["group"]))
     group = named.pop("group") if by_patient and not columns.find(dicom.PATIENT, table.order) else None
@@ -52,7 +54,7 @@ def load(
         inputs = Images(_store(table, image), np.arange(len(table)), cache)
         table = _with_patients(table, inputs, roles)
     else:
-        inputs = _features(table, roles, has_outputs="output" in roles)
+        inputs = _features(table, roles, lenient=bool(options.get("lenient")))
         roles["input"] = inputs.columns
     if group:
         roles["group"] = columns.require(group, table.order)
@@ -86,7 +88,9 @@ def _is_values(option: object, table: Table) -> bool:
     return option is not None and not isinstance(option, str | int)
 
 
-def _with_test(train: Table, test: Table, named: dict[str, Any]) -> tuple[Table, str]:
+def _with_test(
+    train: Table, test: Table, named: dict[str, Any], results: Callable[[Table], list[str]]
+) -> tuple[Table, str]:
     """Both tables as one, and the name of the column that tells them apart."""
     roles = columns.assign(train, {role: named[role] for role in ("label", "split")})
     split = roles.get("split", ["split"])[0]
@@ -102,11 +106,14 @@ def _with_test(train: Table, test: Table, named: dict[str, Any]) -> tuple[Table,
     lacking = [name for name in train.order if name not in test.order and name not in optional]
     if lacking:
         raise InputError(f"{test.source} lacks {listing(lacking)}, which {train.source} has. Add it, or pass --drop.")
-    if split not in train.order:
-        train = with_column(train, split, np.full(len(train), "train"))
+    validation = (
+        splits.read_splits(train.frame[split], train.source) == splits.VALIDATION if "split" in roles else False
+    )
+    train = with_column(train, split, np.where(np.broadcast_to(validation, len(train)), "validation", "train"))
     both = Table.concat([train, with_column(test, split, np.full(len(test), "test"))])
     # A column of the test rows alone is nothing that a model could be fitted on.
-    return replace(both, order=train.order, frame=both.frame[list(train.frame.columns)]), split
+    order = list(dict.fromkeys([*train.order, *results(both)]))
+    return replace(both, order=order, frame=both.frame[[name for name in order if name in both.frame]]), split
 
 
 @dataclass(frozen=True)
@@ -143,21 +150,25 @@ def _with_patients(table: Table, images: Images, roles: dict[str, list[str]]) ->
     return with_column(table, dicom.PATIENT, patients)
 
 
-def _features(table: Table, roles: dict[str, list[str]], *, has_outputs: bool) -> Features:
+def _features(table: Table, roles: dict[str, list[str]], *, lenient: bool) -> Features:
+    """`lenient` is for models that read the table themselves: no cell that they can take is refused."""
     barred = {name for role, names in roles.items() if role not in ("input", "coordinates") for name in names}
     names = [name for name in roles.get("input", table.order) if name not in barred]
     unsupported = [name for name in names if name in table.files or name.casefold() in ("text", "audio")]
-    if unsupported and not has_outputs:
+    if unsupported and not lenient:
         raise InputError(
             f"Column {unsupported[0]!r} holds text or audio, and outsample reads images and tables. Add your model's "
             "results as a column and pass --model column:NAME or embeddings:NAME, or pass --drop to leave it out."
         )
     names = [name for name in names if name not in table.files and not columns.holds_lists(table.frame[name])]
-    if not names and not has_outputs:
+    if not names and not lenient:
         raise InputError(
             f"{table.source} has no input among its columns {listing(table.order)}. Name one with --input."
         )
-    cells = {name: typed(table.frame[name], table.source) for name in names}
+    cells = {name: table.frame[name] for name in names}
+    for name in names:
+        with suppress(InputError) if lenient else nullcontext():
+            cells[name] = typed(cells[name], table.source)
     return Features(pd.DataFrame(cells, index=table.frame.index, copy=False))
 
 

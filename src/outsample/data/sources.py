@@ -19,6 +19,7 @@ from outsample.data.images import decode
 from outsample.data.stores import Spool
 from outsample.data.tables import Table
 from outsample.data.tables.table import same_folder
+from outsample.data.targets import FLAG
 from outsample.errors import InputError
 
 FORMS = "a folder, a table file, a pandas, Arrow or Hugging Face table, a torch Dataset, or arrays (X, y)"
@@ -55,7 +56,12 @@ def open_source(data: Any) -> Table:
 def with_column(table: Table, name: str, values: Any) -> Table:
     """The table with one more column, from an array that the caller gave beside it."""
     if isinstance(values, pd.DataFrame) and values.shape[1] > 1:
-        values = [list(values.columns[row == 1]) for row in values.to_numpy()]
+        for flag in values:
+            table = with_column(table, f"{FLAG}{flag}", values[flag])
+        return table
+    several = _is_array(values) and values.ndim == 2 and values.shape[1] > 1
+    if several and not np.isin(np.nan_to_num(_plain(values)), (0, 1)).all():
+        raise InputError("Several labels for a row must each be 0 or 1. Audit several amounts one at a time.")
     cells = _cells(values.iloc[:, 0] if isinstance(values, pd.DataFrame) else values)
     if len(cells) != len(table.frame):
         raise InputError(f"There are {len(table.frame):,} rows, but {len(cells):,} values for {name}.")

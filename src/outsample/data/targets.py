@@ -18,6 +18,7 @@ from outsample.errors import InputError, unknown
 from outsample.stats.scores import TASKS, Task
 
 MOST_GUESSED_CLASSES = 20  # a table's whole-number label with more values than this is taken for a quantity
+FLAG = "label:"  # opens the name of each column of a DataFrame that was given as the labels
 _TRUTH = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 
@@ -30,6 +31,7 @@ class Targets:
     labelled: np.ndarray
     classes: list[str] = field(default_factory=list)
     aliases: dict[str, int] = field(default_factory=dict)  # the integers that the file stored in place of names
+    guessed: bool = False  # whole numbers with many values, which could as well be of the other task
 
     def take(self, rows: np.ndarray) -> "Targets":
         return replace(self, y=self.y[rows], labelled=self.labelled[rows])
@@ -108,18 +110,19 @@ def read_targets(
         codes = {str(stored): found.code(name) for stored, name in enumerate(names)}
         return replace(found, aliases={stored: code for stored, code in codes.items() if code is not None})
 
-    numbers = _as_numbers(column, table.source, task)
+    numbers, guessed = _as_numbers(column, table.source, task), False
     if numbers is not None:
         distinct = np.unique(numbers[np.isfinite(numbers)])
         fractional = len(distinct) > 2 and (distinct % 1 != 0).any()
+        guessed = task is None and hint in (None, "ids") and not fractional and len(distinct) > MOST_GUESSED_CLASSES
         amounts = hint == "regression" or fractional or (hint is None and len(distinct) > MOST_GUESSED_CLASSES)
         if task == "regression" or (task is None and amounts):
-            return Targets("regression", numbers, np.isfinite(numbers))
+            return Targets("regression", numbers, np.isfinite(numbers), guessed=guessed)
         column = column.where(np.isfinite(numbers))
     y, classes = labels.encode(column)
     if task is None:
         _refuse_compounds(classes, str(column.name))
-    return Targets("classification", y, y >= 0, classes)
+    return Targets("classification", y, y >= 0, classes, guessed=guessed)
 
 
 def _as_numbers(column: pd.Series, source: str, task: str | None) -> np.ndarray | None:
@@ -188,7 +191,12 @@ def _from_flags(frame: pd.DataFrame, source: str) -> Targets:
                 f"in row {wrong[0] + 1} of {source}."
             )
         flags[:, index] = cells.to_numpy(np.float64, na_value=np.nan)
-    return Targets("multilabel", flags == 1, np.isnan(flags).sum(axis=1) == 0, [str(name) for name in frame])
+    return Targets(
+        "multilabel",
+        flags == 1,
+        np.isnan(flags).sum(axis=1) == 0,
+        [name.removeprefix(FLAG) for name in map(str, frame)],
+    )
 
 
 def _refuse_compounds(classes: list[str], column: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from outsample import progress, threads
-from outsample.cache import Arrays, Cache, Shelf
+from outsample.cache import Arrays, Cache, Shelf, digest
 from outsample.data.samples import Samples
 from outsample.data.stores import Spool
 from outsample.engine import precision
@@ -58,8 +58,8 @@ class Engine:
     def view(self, model: Model, samples: Samples) -> View:
         return NetworkView(model, samples, self) if isinstance(model, Network) else View(model, samples)
 
-    def shelf(self, model: Network, dtype: str) -> Shelf:
-        key = model.key, model.preprocessing_key, model.device.partition(":")[0], dtype
+    def shelf(self, model: Network, inputs: str, dtype: str) -> Shelf:
+        key = model.key, inputs, model.device.partition(":")[0], dtype
         if key not in self._shelves:
             self._shelves[key] = self.cache.shelf(*key)
         return self._shelves[key]
@@ -73,6 +73,8 @@ class NetworkView(View):
     def __init__(self, model: Network, samples: Samples, engine: Engine) -> None:
         super().__init__(model, samples)
         self._engine = engine
+        # A table row's hash ignores the order of its columns, and a network does not.
+        self._inputs_key = digest(model.preprocessing_key, samples.inputs.columns)
         self._names = [*model.card.layers, *[OUTPUTS] * (model.card.head is not None)]
 
     @cached_property
@@ -106,7 +108,7 @@ class NetworkView(View):
         return self._fill(rows, dtype).read(self.model.field(name), self.samples.inputs.hashes[rows])
 
     def _fill(self, rows: np.ndarray, dtype: str) -> Shelf:
-        rows, shelf = np.sort(rows), self._engine.shelf(self.model, dtype)
+        rows, shelf = np.sort(rows), self._engine.shelf(self.model, self._inputs_key, dtype)
         fields = [self.model.field(name) for name in self._names]
         shelf.fill(self.samples.inputs.hashes[rows], fields, lambda missing: self._run(rows[missing], dtype))
         return shelf
@@ -136,7 +138,7 @@ class NetworkView(View):
         if kept is None:
             yield from self._decoded(rows, size)
             return
-        keys = [(self.model.preprocessing_key, int(value)) for value in self.samples.inputs.hashes[rows]]
+        keys = [(self._inputs_key, int(value)) for value in self.samples.inputs.hashes[rows]]
         fresh = self._decoded(rows[[key not in kept.places for key in keys]], size)
         for key in keys:
             if key not in kept.places:

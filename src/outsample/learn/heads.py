@@ -63,15 +63,16 @@ def match(model: Model, samples: Samples, classes: list[str] | None, positive: A
         return None
     if targets.task == "regression":
         return Match(np.zeros(1, int), ["value"]) if head.width == 1 and head.names is None else None
-    if head.gives == "labels" and head.names is None and head.width == 1:
-        return Match(np.arange(len(targets.classes)), targets.classes)
+    if head.complete and head.names:
+        codes = [targets.code(name) for name, *_ in head.names]
+        return Match(np.array([-1 if code is None else code for code in codes]), [name for name, *_ in head.names])
     single = head.width == 1 and targets.task == "classification"
     names = head.names
     if classes is not None and not (head.general and names and len(classes) != head.width):
         if len(classes) != head.width and not (single and len(classes) == 2):
             raise InputError(f"--classes names {len(classes)} classes, but {model.name} has {head.width} outputs.")
         names = [[name] for name in classes]
-    elif names is None and head.gives != "logits":
+    elif names is None and not model.card.layers:
         names = _evident(head, samples, positive)
     if names is None:
         return None
@@ -129,8 +130,11 @@ def scores_own_head(model: Model, found: Match | None, targets: Targets, seen: n
         if found is None and must:
             raise InputError(f"{model.name} gives {head.width} outputs, but the label is one number. Check --task.")
         return found is not None
+    # A single output serves two classes, and "no finding" is a label that needs none.
+    spare = len(seen) == 2 or targets.task == "multilabel"
+    as_wide = head.width in (len(seen), len(targets.classes), len(seen) - spare)
     if found is None:
-        if must or head.width in (len(seen), len(targets.classes)) or (head.width == 1 and len(seen) == 2):
+        if must or as_wide:
             one = " (for a single output, the class that it stands for)" if head.width == 1 else ""
             raise InputError(
                 f"{model.name} has {head.width} outputs with no names, so there is no telling which class is which. "
@@ -138,9 +142,12 @@ def scores_own_head(model: Model, found: Match | None, targets: Targets, seen: n
             )
         return False
     known = found.knows(seen)
-    if known.mean() >= NEARLY_ALL or np.mean(found.codes >= 0) > MOST or (must and known.any()):
+    # Outputs 0, 1, 2 beside labels 1, 2, 3 share names by accident.
+    renumbered = as_wide and not known.all() and all(name.isdecimal() for name in found.names)
+    covered = known.mean() >= NEARLY_ALL or np.mean(found.codes >= 0) > MOST or (must and known.any())
+    if covered and not renumbered:
         return True
-    if must or (not head.general and head.width in (len(seen), len(targets.classes))):
+    if must or (as_wide and not head.general):
         raise InputError(
             f"{model.name} has the classes {listing(found.names, 5)}, which are not the labels "
             f"{listing(targets.classes, 5)}. Pass --classes FILE with the label for each output, in order{or_probe}."

@@ -60,6 +60,8 @@ class Learner:
                 estimator.set_params(**{name: self.seed})
             elif name.endswith("class_weight") and isinstance(value, dict) and names is not None:
                 estimator.set_params(**{name: {code: value.get(label, 1) for code, label in enumerate(names)}})
+            elif name.endswith("pos_label") and names is not None and value in list(names):
+                estimator.set_params(**{name: list(names).index(value)})
         try:
             with warnings.catch_warnings(), threads.fitting(x.size):
                 warnings.simplefilter("ignore")

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -87,6 +88,9 @@ def _own(base: Scorer, targets: Targets, y: np.ndarray, metric: Any) -> Scorer:
     second = [*inspect.signature(function).parameters, "", ""][1]
     needs_scores = targets.task != "regression" and (bool(re.search("score|prob", second)) or name == "log_loss")
     values = targets.values()
+    given = getattr(function, "keywords", {})
+    if base.positive is not None and "pos_label" in inspect.signature(function).parameters and "pos_label" not in given:
+        function = partial(function, pos_label=1 if needs_scores else values[base.positive])
 
     def score(y: np.ndarray, predictions: Predictions) -> float:
         guess = predictions.scores if needs_scores else predictions.predicted

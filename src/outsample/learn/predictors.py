@@ -10,7 +10,6 @@ from scipy import special
 from outsample.data import labels
 from outsample.data.targets import Targets
 from outsample.engine.views import View
-from outsample.errors import InputError, listing
 from outsample.learn.heads import Match
 from outsample.models.base import DECISIONS, OUTPUTS
 from outsample.stats.scores import Predictions, Task
@@ -93,40 +92,28 @@ class OwnHead:
         gives, found, codes = view.model.card.head.gives, view.outputs(rows), self.match.codes
         outputs = found[OUTPUTS]
         if gives == "labels":
-            return self._from_labels(outputs, view)
+            return self._from_labels(outputs)
         if view.doubt:
-            # A number has no margin to go by, so all of them are exact.
-            close = (
-                np.ones(len(rows), bool)
-                if self.rule.task == "regression"
-                else self.rule.margins(outputs, codes) < view.doubt
-            )
+            # Only a logit has a margin to go by.
+            by_margin = gives == "logits" and self.rule.task != "regression"
+            close = self.rule.margins(outputs, codes) < view.doubt if by_margin else np.ones(len(rows), bool)
             if close.any():
                 outputs[close] = view.outputs(rows[close], exact=True)[OUTPUTS]
         predictions = self.rule.apply(outputs, gives, codes)
         if DECISIONS not in found or self.rule.threshold is not None:
             return predictions
         if self.rule.task == "multilabel":
-            return Predictions(self._from_labels(found[DECISIONS], view).predicted, predictions.scores)
+            return Predictions(self._from_labels(found[DECISIONS]).predicted, predictions.scores)
         return self.rule.picking(
             found[DECISIONS], codes, predictions.scores, outputs if gives == "probabilities" else None
         )
 
-    def _from_labels(self, said: np.ndarray, view: View) -> Predictions:
+    def _from_labels(self, said: np.ndarray) -> Predictions:
         if said.ndim == 2:
             return Predictions(self.rule.apply(said, "probabilities", self.match.codes).predicted)
         cells, names = labels.encode(pd.Series(said))
-        if self.rule.task == "multilabel" or (cells < 0).any():
-            raise InputError(
-                f"{view.model.name} must name one class in every row. For several labels, give a column for each."
-            )
-        outputs = {labels.key(name): code for name, code in zip(self.match.names, self.match.codes, strict=True)}
-        codes = [outputs.get(labels.key(name), self.targets.code(name)) for name in names]
-        if all(code is None for code in codes) or any(
-            "." in n and n[0].isdigit() for n, c in zip(names, codes, strict=True) if c is None
-        ):
-            raise InputError(
-                f"{view.model.name} says {listing(names, 5)}, but the classes are {listing(self.targets.classes, 5)}. "
-                "For probabilities, use probabilities:NAME."
-            )
-        return Predictions(np.array([self.rule.classes if code is None or code < 0 else code for code in codes])[cells])
+        outputs = {labels.key(name): output for output, name in enumerate(self.match.names)}
+        # A class by another spelling, such as 1 for True; failing that, one code for whatever else is said.
+        spellings = {int(code): output for output, code in enumerate(self.match.codes) if code >= 0}
+        picked = [outputs.get(labels.key(name), spellings.get(self.targets.code(name), len(outputs))) for name in names]  # type: ignore[arg-type]
+        return self.rule.picking(np.array(picked)[cells], np.append(self.match.codes, -1), None, None)

@@ -69,14 +69,15 @@ class Scoring:
     @property
     def other_outputs(self) -> list[str]:
         """The names of predicted codes past the data's classes."""
-        named = self.own is not None and self.view.model.card.head and self.view.model.card.head.gives != "labels"
-        return self.own.match.names if named and self.own else ["(other)", "(other)"]
+        return [*(self.own.match.names if self.own else ["(other)"]), "(other)"]
 
     def whose(self) -> str:
         samples, model, scored = self.view.samples, self.view.model, f"{len(self.rows):,}"
         role = "validation" if samples.split[self.rows[0]] == VALIDATION and not self.invented else "test"
         if self.own:
             what = "its own head" if model.card.layers else "its own predictions"
+            if model.card.head and model.card.head.width == 1 and len(names := self.own.match.names) == 2:
+                what += f" (the one output being for {names[1]!r})" * (not model.card.head.complete)
             if samples.split[self.rows[0]] == UNKNOWN:
                 return f"{what}, on all {scored} rows. There is no split, so some may be rows that it was trained on."
             return f"{what}, on the {scored} {role} rows."

@@ -24,6 +24,7 @@ class Head:
     width: int
     names: Sequence[Sequence[str]] | None = None  # for each output, its name and then its synonyms
     general: bool = False  # a published classifier, rather than the user's own for this very task
+    complete: bool = False  # it can give any class of the data, so `--classes` is not for it
 
 
 @dataclass
@@ -43,6 +44,7 @@ class Model:
     card: Card
     step: int | None = None  # its place in a series of checkpoints
     task: str | None = None  # what it was built for, where that can be told
+    reads_table: bool = False  # it takes its columns from the table itself, as they were read
     weights: Path | None = None  # the user's own file of them
 
     def columns(self, table: Table) -> list[str]:
@@ -51,6 +53,10 @@ class Model:
 
     def attach(self, samples: Samples) -> None:
         """Meet the data: check that the model can take it, and fill in the card."""
+
+    def covers(self, samples: Samples, rows: np.ndarray) -> np.ndarray:
+        """Those of the rows that it has results for."""
+        return rows
 
     def run(self, samples: Samples, rows: np.ndarray) -> Arrays:
         """Each layer's embeddings and the head's OUTPUTS, for these rows."""

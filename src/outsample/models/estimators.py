@@ -9,6 +9,8 @@ import pandas as pd
 from outsample import threads
 from outsample.cache import Arrays
 from outsample.data import labels
+from outsample.data.columns import holds_lists
+from outsample.data.features import is_number
 from outsample.data.samples import Samples
 from outsample.errors import InputError, first_line, unknown
 from outsample.models import frames
@@ -101,10 +103,11 @@ class Unfitted(_Estimator):
 
 
 class Fitted(_Estimator):
+    reads_table = True
+
     def attach(self, samples: Samples) -> None:
-        self._recipe = frames.Recipe.of(self._estimator, samples, self.name)
         classes = getattr(self._estimator, "classes_", None)
-        trial = self.run(samples, samples.everything[:20])[OUTPUTS]
+        trial = self._trial(samples)
         flat = classes is not None and samples.targets.task != "multilabel"
         names = [[labels.spelling(name)] for name in classes] if flat and classes is not None else None
         width = len(names) if names else trial.shape[1] if trial.ndim > 1 else 1
@@ -120,8 +123,30 @@ class Fitted(_Estimator):
         except Exception as error:
             raise InputError(f"{self.name} cannot predict on {samples.name}: {first_line(error)}.") from error
 
+    def _trial(self, samples: Samples) -> np.ndarray:
+        """Settle on the first form of the input that it accepts."""
+        errors = []
+        for self._recipe in frames.Recipe.candidates(self._estimator, samples, self.name):  # noqa: B020
+            try:
+                return self.run(samples, _odd_rows(samples))[OUTPUTS]
+            except InputError as error:
+                errors.append(error)
+        # A message about one cell says more than the estimator's own complaint.
+        raise next((error for error in errors if error.__cause__ is None), errors[0])
+
     def features(self, samples: Samples, rows: np.ndarray) -> pd.DataFrame | np.ndarray:
         return self._recipe.frame(samples, rows)
+
+
+def _odd_rows(samples: Samples) -> np.ndarray:
+    """A few rows, and among them the first with each value of a text column: one stray cell makes a column text."""
+    rows = [samples.everything[:20]]
+    for name in samples.table.frame:
+        column = samples.column(name)
+        if not is_number(column) and not holds_lists(column):
+            first = column.drop_duplicates()
+            rows.append(first.index[pd.to_numeric(first, errors="coerce").isna()][:20].to_numpy())
+    return np.unique(np.concatenate(rows))
 
 
 class Boosting(Model):

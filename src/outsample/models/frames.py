@@ -1,8 +1,8 @@
 """Giving an estimator its input in the form that it expects."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -58,32 +58,35 @@ class Recipe:
     """The columns that an estimator was fitted on, and the categories that it knows in each."""
 
     names: dict[str, str | None] | None  # its name to the table's; None where it was fitted on a bare array
-    categories: dict[str, np.ndarray]
-    categorical: frozenset[str]  # those that must have pandas' category type
+    categories: dict[str, np.ndarray] = field(default_factory=dict)
+    text: Literal["as read", "numbers", "categories"] = "as read"  # what becomes of the other text columns
 
     @staticmethod
-    def of(estimator: Any, samples: Samples, name: str) -> "Recipe":
-        fitted_on = getattr(estimator, "feature_names_in_", None)
-        if fitted_on is None:
-            wanted, given = getattr(estimator, "n_features_in_", None), samples.inputs.columns
-            if not given or (wanted is not None and wanted != len(given)):
+    def candidates(estimator: Any, samples: Samples, name: str) -> list["Recipe"]:
+        """The likeliest first. An estimator does not record the types that it was fitted on, but it fails on others."""
+        barred = {column for role in ("label", "drop") for column in samples.roles.get(role, ())}
+        usable, given = [column for column in samples.table.frame if column not in barred], samples.inputs.columns
+        fitted_on, width = (getattr(estimator, part, None) for part in ("feature_names_in_", "n_features_in_"))
+        if fitted_on is not None:
+            categories, ignored = _learnt(_first_step(estimator), list(fitted_on))
+            names = {column: columns.find(column, usable) for column in fitted_on}
+            if lacking := [column for column, found in names.items() if found is None and column not in ignored]:
                 raise InputError(
-                    f"{name} was fitted on {wanted} unnamed columns, but the inputs are {listing(given) or 'images'}. "
-                    "List its columns in order with --input."
+                    f"{name} was fitted on {listing(lacking)}, which {samples.name} does not have as an input: it is "
+                    "absent, dropped or the label."
                 )
-            return Recipe(None, {}, frozenset())
-        categories, ignored = _learnt(_first_step(estimator), list(fitted_on))
-        barred = {*samples.roles.get("label", ()), *samples.roles.get("drop", ())}
-        usable = [column for column in samples.table.frame.columns if column not in barred]
-        names = {column: columns.find(column, usable) for column in fitted_on}
-        if lacking := [column for column, found in names.items() if found is None and column not in ignored]:
+            frames = [Recipe(names, categories)]
+        elif given and width is None:  # a first step of the user's own, which records nothing
+            frames = [Recipe(dict(zip(part, part, strict=True))) for part in (given, usable)]
+        elif given and width == len(given):
+            frames = []
+        else:
             raise InputError(
-                f"{name} was fitted on {listing(lacking)}, which {samples.name} does not have as an input: it is "
-                "absent, dropped or the label."
+                f"{name} was fitted on {width} unnamed columns, but the inputs are {listing(given) or 'images'}. "
+                "List its columns in order with --input."
             )
-        kinds = getattr(estimator, "get_booster", None) and estimator.get_booster().feature_types
-        categorical = [column for column, kind in zip(fitted_on, kinds or (), strict=False) if kind == "c"]
-        return Recipe(names, categories, frozenset(categorical))
+        typings = [replace(frame, text=text) for text in ("numbers", "categories") for frame in frames]
+        return [*frames, *typings, *[Recipe(None)] * (fitted_on is None)]
 
     def frame(self, samples: Samples, rows: np.ndarray) -> pd.DataFrame | np.ndarray:
         if self.names is None:
@@ -93,9 +96,11 @@ class Recipe:
             column = samples.column(source, rows) if source else pd.Series(np.nan, range(len(rows)))
             if name in self.categories:
                 column = _as_learnt(column, self.categories[name])
-            elif is_number(numbers := typed(column, samples.table.source)):
+            elif self.text != "as read" and is_number(numbers := typed(column, samples.table.source)):
                 column = numbers
-            cells[name] = column.astype("category") if name in self.categorical else column
+            elif self.text == "categories":
+                column = column.astype("category")
+            cells[name] = column
         return pd.DataFrame(cells, copy=False)
 
 

@@ -35,7 +35,7 @@ def resolve(given: Any, options: Mapping[str, Any], cache: Cache) -> list[Model]
     trust = checkpoints.Trust(bool(options.get("trust_pickle")), bool(options.get("trust_remote_code")))
     models: list[Model] = []
     for name, spec in specs.items():
-        found = _open(name, spec, trust, own_weights=bool(files))
+        found = _open(name, spec, trust, options.get("label_separator"), own_weights=bool(files))
         if isinstance(found, Model):
             if files:
                 raise InputError(f"--weights is for networks, and {name} is none.")
@@ -72,7 +72,9 @@ def _named(given: Any) -> dict[str, Any]:
     return named
 
 
-def _open(name: str, spec: Any, trust: checkpoints.Trust, own_weights: bool) -> Model | Callable[[Path | None], Source]:
+def _open(
+    name: str, spec: Any, trust: checkpoints.Trust, separator: str | None, own_weights: bool
+) -> Model | Callable[[Path | None], Source]:
     if isinstance(spec, str | os.PathLike):
         text = os.path.expanduser(spec)
         form, _, rest = text.partition(":")
@@ -80,7 +82,7 @@ def _open(name: str, spec: Any, trust: checkpoints.Trust, own_weights: bool) -> 
         if text == estimators.Boosting.name:
             return estimators.Boosting()
         if form in stored.FORMS and rest:
-            return stored.Stored(name, text)
+            return stored.Stored(name, text, separator)
         if form == "sklearn" and rest:
             spec = estimators.by_name(rest)
         elif file.endswith(".py"):

@@ -136,6 +136,12 @@ def _remarks(study: Study) -> Result:
         if count := int(mask.sum()):
             result.measure(f"{code}_rows", count, total)
             result.find(code, severity, f"{count:,} of {total:,} {message}", examples=map(str, ids[mask][:10]))  # type: ignore[arg-type]
+    if (targets := study.samples.targets).guessed:
+        taken, other = ("amounts", "classification") if targets.task == "regression" else ("classes", "regression")
+        message = (
+            f"The labels are many whole numbers, and are taken as {taken}. If they are not, pass `--task {other}`."
+        )
+        result.find("guessed-task", "info", message)
     if "header" in study.samples.roles:
         message = (
             "Several films share a patient id in their DICOM headers, so `PatientID` is taken as the group. "
@@ -145,7 +151,7 @@ def _remarks(study: Study) -> Result:
     for model in study.models:
         if dict(model.card.facts).get("Preprocessing", "").startswith("assumed"):
             message = (
-                f"{model.name} does not say how its images are prepared, so ImageNet's resizing and normalisation are "
+                f"{model.name} does not say how its images are prepared, so the usual resizing and normalisation are "
                 "used. If it was trained with others, its figures are wrong: give a (module, preprocessing) pair."
             )
             result.find("assumed-preprocessing", "info", message, model=model.name)

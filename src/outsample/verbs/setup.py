@@ -1,6 +1,7 @@
 """From a verb's options to a `Study`. Whatever is cheap to check is checked before anything slow begins."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,11 @@ from outsample.cache import Cache
 from outsample.data.load import load
 from outsample.data.samples import Samples
 from outsample.data.screen import require_labels, screen
+from outsample.data.targets import read_targets
 from outsample.engine.views import Engine, Prepared
 from outsample.errors import InputError, unknown
 from outsample.learn import heads, metric
-from outsample.models.base import Model
+from outsample.models.base import Model, Network
 from outsample.models.resolve import resolve
 from outsample.report import folder
 from outsample.stats.scores import OF_NUMBERS
@@ -36,7 +38,11 @@ def claim_out(options: Mapping[str, Any]) -> None:
 def open_inputs(options: Mapping[str, Any], cache: Cache) -> tuple[Samples, list[Model]]:
     """The samples, and the models, which have not met them yet."""
     models = resolve(options.get("model"), options, cache)
-    hinted = {**options, "hint": task_hint(options, models)}
+    hinted = {
+        **options,
+        "hint": task_hint(options, models),
+        "lenient": bool(models) and all(m.reads_table for m in models),
+    }
     samples = load(options["data"], hinted, cache, lambda table: [name for m in models for name in m.columns(table)])
     return samples, models or resolve(samples.inputs.default_model, options, cache)
 
@@ -49,10 +55,29 @@ def open_study(options: Mapping[str, Any]) -> Study:
     samples, models = open_inputs(options, cache)
     require_labels(samples)
     series = models[0].step is not None
-    for model in models[-1:] if series else models:
-        model.attach(samples)
+    samples = introduce(samples, models[-1:] if series else models, options)
     engine.prepared = Prepared() if series else None
     return Study(screen(samples), models, engine, options)
+
+
+def introduce(samples: Samples, models: list[Model], options: Mapping[str, Any]) -> Samples:
+    """Attach the models. What their heads give then settles whether whole numbers are classes or amounts."""
+    for model in models:
+        model.attach(samples)
+    targets, hint = samples.targets, None
+    widths = {m.card.head.width for m in models if isinstance(m, Network) and m.card.head and not m.card.head.general}
+    if targets.task == "classification" and widths == {1} and len(targets.classes) > 2:
+        hint = "regression"
+    elif targets.guessed and (widths - {1} or any(model.task == "classification" for model in models)):
+        hint = "classification"
+    if hint is None or options.get("task") or task_hint(options, []) or options.get("head") == "probe":
+        return samples
+    targets = read_targets(samples.table, samples.roles["label"], None, None, hint)
+    samples = replace(samples, targets=targets.take(samples.origin))
+    for model in models:
+        if not isinstance(model, Network):
+            model.attach(samples)
+    return samples
 
 
 def task_hint(options: Mapping[str, Any], models: list[Model]) -> str | None:

@@ -1,5 +1,6 @@
 """`Tracker`: the checkpoint series, taken from inside a training loop."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from outsample.errors import InputError
@@ -56,6 +57,7 @@ class Tracker:
         from outsample.models.networks.loaded import device_of, own_randomness, unwrapped
         from outsample.models.resolve import resolve
         from outsample.study import Study
+        from outsample.verbs import setup
 
         model = self._model if model is None else model
         module, preprocessing = model if isinstance(model, tuple) else (model, self._preprocessing)
@@ -71,9 +73,11 @@ class Tracker:
             name = type(unwrapped(module)).__name__
             (network,) = resolve({name: (module, preprocessing) if preprocessing else module}, options, Cache())
             network.step = step
-            network.attach(self._screened.samples)
+            samples = setup.introduce(self._screened.samples, [network], options)
+            self._screened = replace(self._screened, samples=samples)
             if options["classes"] is None:
                 options["classes"] = self._trained_classes(network.card.head)
+                options["head"] = "own" if options["classes"] and options["head"] == "auto" else options["head"]
             self._study = Study(
                 self._screened, [network], Engine(Cache(), options["precision"], self._prepared), options
             )
@@ -98,6 +102,8 @@ class Tracker:
 
     def _trained_classes(self, head: Any) -> list[str] | None:
         """Integer labels are the very outputs that a training loss compares them with."""
+        from outsample.data.columns import names_in
+
         samples = self._screened.samples
         if head is None or head.names or samples.targets.task == "regression":
             return None
@@ -107,5 +113,7 @@ class Tracker:
         if head.width == 1 and samples.targets.task == "classification":
             return ["0", "1"] if not stored else stored[:2]
         names = [stored[index] if stored and index < len(stored) else str(index) for index in range(head.width)]
-        # A head that is wider than the labels go is a projection or a pretrained classifier.
-        return names if all(samples.targets.code(name) is not None for name in names) else None
+        # Outputs for unseen classes would mean that the loop renumbers its labels, which only --classes can say.
+        unseen = {samples.targets.code(name) for name in names_in(self._options["unseen"])}
+        renumbered = head.width < len(samples.targets.classes) and unseen & set(map(samples.targets.code, names))
+        return None if renumbered else names

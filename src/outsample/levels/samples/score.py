@@ -14,6 +14,7 @@ from outsample.levels.samples import breakdown
 from outsample.results import Result
 from outsample.stats.intervals import Spread
 from outsample.stats.scorer import Scorer, perfect
+from outsample.stats.scores import OF_CLASSES, Predictions
 from outsample.study import Study
 
 # Sizes are on the metric's scale, where 1 is the whole range.
@@ -21,6 +22,7 @@ WIDEST_MARGIN = 0.05
 CLEAR_LEAD = 0.1  # a lead this large over a baseline is no cause for a warning, even where too few rows prove it
 NOTABLE_GAP, LARGE_GAP = 0.05, 0.1
 UNDERFIT = 0.25  # of the way from the baseline to a perfect score
+GOOD_AUC = 0.7
 MOST_TRAINING_ROWS = 2000
 
 
@@ -58,6 +60,12 @@ def run(study: Study) -> Result:
     result.notes.append(
         f"Intervals are 95%, for the same fitted model on new {resampled or 'rows'} from the same source."
     )
+    if study.scorer.function:
+        given = (
+            "probabilities" if study.scorer.needs_scores else "predictions; a parameter `y_score` gets probabilities"
+        )
+        better = "Higher" if study.scorer.sign > 0 else "Lower"
+        result.notes.append(f"`{study.scorer.name}` is given the model's {given}. {better} is taken as better.")
     return result
 
 
@@ -69,44 +77,49 @@ def _against_baselines(study: Study, scoring: Scoring, score: Estimate, result: 
     for method, value in values.items():
         result.measure(f"{scorer.name}_baseline", value, len(y), model=name, method=method)
     result.measure(f"{scorer.name}_baseline", values[best], len(y), model=name)
-    of_class = (
-        ""
-        if scorer.positive is None or scorer.name in ("accuracy", "balanced_accuracy", "macro_f1")
-        else (f" for {study.samples.targets.classes[scorer.positive]!r}" if scorer.is_share else "")
-    )
+    of_one = scorer.is_share and scorer.positive is not None and scorer.name not in OF_CLASSES
+    scope = f" for {study.samples.targets.classes[scorer.positive or 0]!r}" if of_one else ""
+    scope += ", as the mean over labels," * (scorer.is_share and scorer.task == "multilabel")
+    scope += " of the probe" * (scoring.own is None and scoring.view.model.card.head is not None)
     title = about(study, name) + scorer.title if len(study.models) > 1 else scorer.heading
-    result.summary.append(f"{title}{of_class} is {score}; {TITLES[best]} gives {number(values[best])}.")
+    result.summary.append(f"{title}{scope} is {score}; {TITLES[best]} gives {number(values[best])}.")
+    _judge_lead(study, scoring, rivals, result)
+    return values
 
-    # A constant answer is perfect on one of these two, so they are judged together.
-    judge = (
-        scorer.named("balanced_accuracy")
-        if scorer.is_share and scorer.name in ("sensitivity", "specificity")
-        else scorer
-    )
-    leads = {method: judge.advantage(y, scoring.predictions, rival, scoring.units) for method, rival in rivals.items()}
+
+def _judge_lead(study: Study, scoring: Scoring, rivals: dict[str, Predictions], result: Result) -> None:
+    scorer, name, y, predictions = study.scorer, scoring.view.model.name, scoring.y, scoring.predictions
+    if scorer.is_share and scorer.name in ("sensitivity", "specificity"):
+        scorer = scorer.named("balanced_accuracy")  # a constant answer is perfect on one of the two
+    leads = {method: scorer.advantage(y, predictions, rival, scoring.units) for method, rival in rivals.items()}
     method = min(leads, key=lambda method: leads[method].value)
     lead = leads[method]
-    if not (lead.above(0, 0.025) if lead.known else lead.value > 0):
-        said = f"{judge.title} {number(judge(y, scoring.predictions))} against {number(judge(y, rivals[method]))}"
-        ranks = (
-            scoring.predictions.scores is not None and judge.is_share and not judge.needs_scores and method != "last"
+    if lead.above(0, 0.025) if lead.known else lead.value > 0:
+        return
+    said = (
+        f"{TITLES[method]} ({scorer.title} {number(scorer(y, predictions))} against "
+        f"{number(scorer(y, rivals[method]))})"
+    )
+    cuts = predictions.scores is not None and scorer.is_share and not scorer.needs_scores and method != "last"
+    auc = scorer.named("auc").estimate(y, predictions, scoring.units) if cuts else Estimate(0.0)
+    ranks = auc.value > GOOD_AUC and (auc.low or 0) > 0.5
+    advice = (
+        f"Its AUC is {number(auc.value)}, so try another `--threshold`." if ranks else "Do not rely on it as it is."
+    )
+    if ranks and study.rule.threshold is None and (predictions.predicted != rivals[method].predicted).any():
+        result.find(
+            "poor-threshold", "info", f"As it decides now, {name} is not shown to beat {said}. {advice}", model=name
         )
-        auc = judge.named("auc")(y, scoring.predictions) if ranks else 0.0
-        advice = (
-            f"Its AUC is {number(auc)}, so try another `--threshold`." if auc > 0.7 else "Do not rely on it as it is."
-        )
-        if lead.value >= CLEAR_LEAD * judge.scale(y):
-            message = f"Too few rows are scored to show that {name} beats {TITLES[method]} ({said}). Test on more."
-            result.find("below-baseline", "info", message, model=name)
-        else:
-            result.find(
-                "below-baseline", "warning", f"{name} does not beat {TITLES[method]} ({said}). {advice}", model=name
-            )
-    return values
+    elif lead.value >= CLEAR_LEAD * scorer.scale(y):
+        message = f"Too few rows are scored to show that {name} beats {said}. Test on more."
+        result.find("below-baseline", "info", message, model=name)
+    else:
+        result.find("below-baseline", "warning", f"{name} does not beat {said}. {advice}", model=name)
 
 
 def gap_rows(study: Study, scoring: Scoring, rows: np.ndarray) -> np.ndarray:
     """Those of the training or validation rows that a gap is measured on."""
+    rows = scoring.view.model.covers(study.samples, rows)
     return study.sample(rows, MOST_TRAINING_ROWS if scoring.own and scoring.view.precision else 10 * MOST_TRAINING_ROWS)
 
 
@@ -118,9 +131,8 @@ def _gaps(study: Study, scoring: Scoring, trivial: dict[str, float], result: Res
     validation = scoring.pool[samples.split[scoring.pool] == VALIDATION] if tested else scoring.pool[:0]
     bars = []
     for split, rows, metric in (("train", scoring.folds[0].train, "gap"), ("validation", validation, "validation_gap")):
-        if not len(rows):
+        if not len(rows := gap_rows(study, scoring, rows)):
             continue
-        rows = gap_rows(study, scoring, rows)
         y, predictions, units = (
             samples.targets.y[rows],
             scoring.predictors[0].predict(scoring.view, rows),
@@ -215,14 +227,24 @@ def _coverage(study: Study, scoring: Scoring, result: Result) -> None:
         result.summary[-1] += f" The {outside:,} rows of unseen classes ({listing(left, 5)}) are not scored."
 
 
+def _is_published(scoring: Scoring) -> bool:
+    head = scoring.view.model.card.head
+    return head is not None and head.general
+
+
 def _rank(study: Study, result: Result) -> None:
     """Each model against the best, on the rows that all of them are scored on."""
     scorer: Scorer = study.scorer
     scorings = [study.scoring(model) for model in study.models]
+    if any(scoring.invented for scoring in scorings):
+        # Those rows were held out from what outsample fitted, but perhaps not from a model that came fitted.
+        scorings = [scoring for scoring in scorings if scoring.invented or _is_published(scoring)]
+        if len(scorings) < len(study.models):
+            result.notes.append("Models that came fitted are not ranked: they may have been trained on these rows.")
     shared = scorings[0].rows
     for scoring in scorings:
         shared = np.intersect1d(shared, scoring.rows)
-    if not len(shared):
+    if not len(shared) or len(scorings) < 2:
         return
     y, units = study.samples.targets.y[shared], study.samples.units.take(shared)
     answers = {

@@ -115,13 +115,19 @@ def summarize(study: Study, snapshots: list[Snapshot]) -> Result:
         result.exhibits.append(
             Curves("Each layer on the unseen classes", "layer", "NMI", list(snapshots[0].layers), curves)
         )
-    rows: list[list[Cell]] = [[str(shot.step), *shot.figures.values()] for shot in snapshots]
+    rows: list[list[Cell]] = [[_named(study, shot.step), *shot.figures.values()] for shot in snapshots]
     result.exhibits.append(Table("Every checkpoint", ["Step", *snapshots[0].figures], rows, folded=True))
     result.notes.append(
         "One half of the rows chooses the best checkpoint, and the other half confirms it against the last. "
         "The other checks are of the last checkpoint."
     )
     return result
+
+
+def _named(study: Study, step: int) -> str:
+    """A step may be only a position among the files, so its file is given too."""
+    files = [model.weights for model in study.series if model.step == step and model.weights]
+    return f"{step} ({files[0].name})" if files else str(step)
 
 
 def _best_g(study: Study, unseen: Classes, snapshots: list[Snapshot], result: Result) -> int:
@@ -132,14 +138,15 @@ def _best_g(study: Study, unseen: Classes, snapshots: list[Snapshot], result: Re
     result.measure("best_step", shot.step, count, model=name)
     result.measure("g_confirmed_best", shot.figures["g_confirmed"], count, model=name)
     result.summary.append(
-        f"Unseen classes separate best at step {shot.step}: confirmed g {shot.figures['g_confirmed']}."
+        f"Unseen classes separate best at step {_named(study, shot.step)}: confirmed g {shot.figures['g_confirmed']}."
     )
     if shot is not last:
         fall = unseen.difference(chosen[index], chosen[-1])
         result.summary[-1] += f" At the last step it is {number(last.figures['g_confirmed'].value)}."
         if fall.value > SMALLEST_FALL and fall.above(0, study.alpha):
             message = (
-                f"{name} separated unseen classes best at step {shot.step}. By step {last.step} it had lost "
+                f"{name} separated unseen classes best at step {_named(study, shot.step)}. By step "
+                f"{last.step} it had lost "
                 f"{fall.estimate()} in AMI, on rows that did not choose the step. For new classes, keep the "
                 "earlier checkpoint."
             )
@@ -160,11 +167,14 @@ def _best_score(study: Study, snapshots: list[Snapshot], result: Result) -> int:
     confirmed = scorer.estimate(y[second], best, units.take(second))
     result.measure("best_step", step, len(first), model=name, method=scorer.name)
     result.measure(f"{scorer.name}_best", confirmed, len(second), model=name)
-    result.summary.append(f"The best {scorer.title} is at step {step}: {confirmed} on rows that did not choose it.")
+    result.summary.append(
+        f"The best {scorer.title} is at step {_named(study, step)}: {confirmed} on rows that did not choose it."
+    )
     fall = scorer.advantage(y[second], best, last, units.take(second))
     if fall.value > SMALLEST_FALL * scorer.scale(y) and fall.above(0, study.alpha):
         message = (
-            f"The {scorer.title} of {name} was best at step {step}, and by step {snapshots[-1].step} had worsened by "
+            f"The {scorer.title} of {name} was best at step {_named(study, step)}, and by step "
+            f"{snapshots[-1].step} had worsened by "
             f"{fall.estimate()}, on rows that did not choose the step. Keep the earlier checkpoint, or stop sooner."
         )
         result.find("generalization-peaked", "warning", message, model=name, step=step, method=scorer.name)

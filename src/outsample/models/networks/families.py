@@ -24,7 +24,7 @@ def from_timm(source: str, state: weights.State | None) -> Loaded:
     names = _timm_names(module)
     if state is not None and weights.load_into(module, state, resize=True):
         names = None
-    return Loaded(module, _timm_preprocessing(module), names, general=state is None)
+    return Loaded(module, _timm_preprocessing(module).assumed(state is not None), names, general=state is None)
 
 
 def from_torchvision(name: str, state: weights.State | None) -> Loaded:
@@ -34,7 +34,7 @@ def from_torchvision(name: str, state: weights.State | None) -> Loaded:
     module = models.get_model(name, weights=published if state is None else None)
     resized = state is not None and weights.load_into(module, state, resize=True)
     transform = published.transforms()
-    preprocessing = Preprocessing(transform, " ".join(str(transform).split()))
+    preprocessing = Preprocessing(transform, " ".join(str(transform).split())).assumed(state is not None)
     return Loaded(module, preprocessing, None if resized else _imagenet_names(1000), general=state is None)
 
 
@@ -179,7 +179,7 @@ def _assumed_preprocessing(module: nn.Module) -> Preprocessing:
     steps = [transforms.Resize(round(size * 256 / 224)), transforms.CenterCrop(size), transforms.ToTensor()]
     transform = transforms.Compose([transforms.Grayscale()] * grey + steps + [transforms.Normalize(mean, std)])
     description = f"bilinear resize, centre 88% at {size} × {size}, mean {_numbers(mean)}, deviation {_numbers(std)}"
-    return Preprocessing(transform, f"assumed: {description}", assumed=True)
+    return Preprocessing(transform, description).assumed()
 
 
 def _input_channels(module: nn.Module) -> int:

@@ -31,10 +31,14 @@ def find_head(module: nn.Module, run: Trace) -> Tap | None:
         return None
     if result.numel() != last.small_output.numel():
         return None
-    logits, given = last.small_output.flatten(1), result.reshape(len(last.small_output), -1)
-    if torch.allclose(given, logits.softmax(1)) or torch.allclose(given, logits.sigmoid()):
-        return Tap(OUTPUTS, last.name, call=last.index)
     return Tap(OUTPUTS, "")
+
+
+def gives_probabilities(run: Trace) -> bool:
+    """Of a network with a head: whether it squashes its last layer, as a softmax or a sigmoid does."""
+    result, logits = first_tensor(run.output), run.weighted[-1].small_output
+    assert result is not None and logits is not None
+    return not torch.equal(result.flatten(), logits.flatten()) and bool(((result >= 0) & (result <= 1)).all())
 
 
 def find_layers(module: nn.Module, run: Trace, batch: int, has_head: bool, wanted: Sequence[str]) -> list[Tap]:

@@ -20,7 +20,10 @@ IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 class Preprocessing:
     apply: Callable[[Image.Image], Any]
     description: str
-    assumed: bool = False
+
+    def assumed(self, whether: bool = True) -> "Preprocessing":
+        """Marked as a guess: nothing says that the weights were trained with it."""
+        return Preprocessing(self.apply, "assumed: " * whether + self.description)
 
     def __call__(self, picture: Image.Image) -> np.ndarray:
         result = self.apply(picture)

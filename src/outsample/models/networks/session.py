@@ -59,7 +59,8 @@ class Session:
             raise InputError(f"{self.name} gives different results for the same input, even in evaluation mode.")
         if head:
             width, names = found[OUTPUTS].shape[1], self.loaded.names
-            card.head = Head("logits", width, names if names and len(names) == width else None, self.loaded.general)
+            gives: Any = "probabilities" if layers.gives_probabilities(run) else "logits"
+            card.head = Head(gives, width, names if names and len(names) == width else None, self.loaded.general)
         as_given = isinstance(example, np.ndarray) and np.array_equal(prepared, example)
         tokens = sum(tap.pooling == "token" for tap in taps)
         card.facts = [

@@ -2,6 +2,7 @@
 
 import argparse
 import pickle
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PosixPath, WindowsPath
@@ -15,6 +16,7 @@ from torch import Tensor, nn
 from outsample.errors import InputError, first_line, listing
 
 _WRAPPERS = ("state_dict", "model_state_dict", "model", "model_state", "net", "network", "weights", "module")
+_OF_THE_LOSS = re.compile(r"loss|criterion|metric|(pos|class)_weight")
 # Plain data that training scripts save beside the weights.
 _HARMLESS: list[Any] = [argparse.Namespace, PosixPath, WindowsPath, np.dtype, np.float64(0).__reduce__()[0]]
 _HARMLESS += [type(np.dtype(name)) for name in ("float32", "float64", "int32", "int64")]
@@ -98,11 +100,11 @@ def _without_prefix(state: State, tops: Collection[str]) -> State:
         return sum(name.startswith(prefix) and name[len(prefix) :].split(".")[0] in tops for name in names)
 
     prefix = max(sorted(prefixes, key=lambda prefix: (len(prefix), prefix)), key=fitting)
-    # A wrapper's class weights for its loss are no part of the network. Its layers are, and must not vanish.
+    # A wrapper's class weights for its loss are no part of the network. Its layers and buffers are.
     kept = {
         name.removeprefix(prefix): value
         for name, value in state.tensors.items()
-        if name.startswith(prefix) or value.ndim > 1
+        if name.startswith(prefix) or not _OF_THE_LOSS.search(name)
     }
     return replace(state, tensors=kept)
 
