@@ -6,16 +6,24 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import xxhash
+from scipy import special
 
 from outsample.data.kind import Inputs
 from outsample.exhibits import Example
 
-COINCIDENCE = 0.01  # equal rows are copies only when chance would give fewer matches than this
+COINCIDENCES = (1e-2, 1e-4, 1e-6, 1e-9)  # how many equals chance may give a row, from lenient to strict
+EXCESS, SIGNIFICANCE = 10, 0.001  # by which equal rows must outnumber those that chance gives the table
 FEWEST_DISTINCT = 0.2  # a table with a smaller share of distinct rows repeats itself by nature
 
 
 def is_number(column: pd.Series) -> bool:
     return pd.api.types.is_numeric_dtype(column)
+
+
+def as_numbers(column: pd.Series) -> np.ndarray:
+    """Ranks from 0 for numbers, and codes for anything else: all that a tree needs. A missing value is -1."""
+    cells = column.astype(str) if column.dtype == object else column
+    return pd.factorize(cells, sort=is_number(column))[0].astype(np.float64)
 
 
 def row_hashes(frame: pd.DataFrame) -> np.ndarray:
@@ -87,6 +95,10 @@ class Features(Inputs):
         texts = (", ".join(f"{name} = {_cell(value)}" for name, value in row.items()) for row in shown)
         return [Example(name, text=text) for name, text in zip(names, texts, strict=True)]
 
+    def traits(self) -> dict[str, pd.DataFrame]:
+        gaps = [name for name in self._frame if self._frame[name].hasnans]
+        return {"missing": self._frame[gaps].isna()} if gaps else {}
+
     def copy_keys(self) -> np.ndarray:
         """Equal rows count as copies only where they are too particular to be equal by coincidence.
 
@@ -100,18 +112,32 @@ class Features(Inputs):
         own = np.arange(len(self))
         if not FEWEST_DISTINCT * len(self) <= len(first) < len(self):
             return own
-        distinct = self._frame.take(first)
-        matches = np.log(len(self)) + sum(np.log(_sharing(distinct[[name]]) / len(first)) for name in distinct)
-        # That product assumes independent columns. Where they are not, rows that agree by chance on every column
-        # lie among many that agree on half of them.
-        alone = (_sharing(distinct.iloc[:, ::2]) == 1) | (_sharing(distinct.iloc[:, 1::2]) == 1)
-        copied = (counts > 1) & alone & (matches < np.log(COINCIDENCE))
-        return np.where(copied[pattern], first[pattern], own)
+        distinct, hashes = self._frame.take(first), self.hashes[first]
+        independent, near_misses = np.full(len(first), float(len(self))), []
+        for name in distinct:
+            cells = row_hashes(distinct[[name]])
+            share = _sharing(cells) / len(first)
+            independent *= share
+            # Rows that agree on all the other columns show how often chance comes close, however columns depend on
+            # each other. A row's hash is the sum of its cells'.
+            close = _sharing(hashes - cells) - 1
+            rows = np.flatnonzero(close)
+            near_misses.append((rows, close[rows] * share[rows] / (1 - share[rows])))
+        # Rows that agree by chance on every column lie among many that agree on half of them.
+        half = row_hashes(distinct.iloc[:, ::2])
+        alone = (_sharing(half) == 1) | (_sharing(hashes - half) == 1)
+        for most in COINCIDENCES:
+            particular = alone & (independent < most)
+            matches = max(independent[particular].sum(), *(odds[particular[rows]].sum() for rows, odds in near_misses))
+            copied = particular & (counts > 1)
+            if copied.sum() > EXCESS * matches and special.pdtrc(copied.sum() - 1, matches) < SIGNIFICANCE:
+                return np.where(copied[pattern], first[pattern], own)
+        return own
 
 
-def _sharing(frame: pd.DataFrame) -> np.ndarray:
-    """For each row, how many rows have its values."""
-    codes = pd.factorize(row_hashes(frame))[0]
+def _sharing(hashes: np.ndarray) -> np.ndarray:
+    """For each row, how many rows have its hash."""
+    codes = pd.factorize(hashes)[0]
     return np.bincount(codes)[codes]
 
 
