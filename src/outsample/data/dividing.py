@@ -26,16 +26,26 @@ def divide(
 
     split = np.full(len(strata), TEST)
     if time is None:
-        part = deal(strata[free], clusters[free], list(wanted[sides]), seed)
-        if len(np.unique(part)) < len(sides):  # every stratum is too small to spare a cluster
-            part = deal(np.zeros(len(part), int), clusters[free], list(wanted[sides]), seed)
-        split[free] = sides[part]
+        split[free] = sides[_dealt(strata[free], clusters[free], list(wanted[sides]), seed)]
     else:
         part = _in_time(clusters[free], time[free], wanted[sides] / wanted.sum(), seed)
         split[free] = np.append(sides, UNUSED)[part]
         split[tied & (time < time[split < TEST].max(initial=-np.inf))] = UNUSED
     split[unseen & np.isin(clusters, clusters[split < TEST])] = UNUSED
     return split
+
+
+def _dealt(strata: np.ndarray, clusters: np.ndarray, shares: list[float], seed: int) -> np.ndarray:
+    """Each row's part. None stays empty while another has a cluster to spare."""
+    part = deal(strata, clusters, shares, seed)
+    if len(np.unique(part)) < len(shares):  # every stratum is too small to spare a cluster
+        part = deal(np.zeros(len(part), int), clusters, shares, seed)
+    for empty in np.setdiff1d(np.arange(len(shares)), part):
+        held = [np.unique(clusters[part == side], return_counts=True) for side in range(len(shares))]
+        names, sizes = max(held, key=lambda found: len(found[0]))
+        if len(names) > 1:
+            part[clusters == names[sizes.argmin()]] = empty
+    return part
 
 
 def _in_time(clusters: np.ndarray, time: np.ndarray, shares: np.ndarray, seed: int) -> np.ndarray:

@@ -12,7 +12,9 @@ from outsample.data.kind import Inputs
 from outsample.exhibits import Example
 
 COINCIDENCES = (1e-2, 1e-4, 1e-6, 1e-9)  # how many equals chance may give a row, from lenient to strict
-EXCESS, SIGNIFICANCE = 10, 0.001  # by which equal rows must outnumber those that chance gives the table
+UNMISTAKABLE = 1e-12  # below this, equal rows are copies whatever the rest of the table is like
+EXCESS, SIGNIFICANCE = 5, 0.001  # by which equal rows must outnumber those that chance gives the table
+LEEWAY = 1.25
 FEWEST_DISTINCT = 0.2  # a table with a smaller share of distinct rows repeats itself by nature
 
 
@@ -119,20 +121,25 @@ class Features(Inputs):
             share = _sharing(cells) / len(first)
             independent *= share
             # Rows that agree on all the other columns show how often chance comes close, however columns depend on
-            # each other. A row's hash is the sum of its cells'.
+            # each other: the root allows that the last one follows them in part. A row's hash is the sum of its cells'.
             close = _sharing(hashes - cells) - 1
             rows = np.flatnonzero(close)
-            near_misses.append((rows, close[rows] * share[rows] / (1 - share[rows])))
+            near_misses.append((rows, close[rows] / (share[rows] ** -0.5 - 1)))
         # Rows that agree by chance on every column lie among many that agree on half of them.
         half = row_hashes(distinct.iloc[:, ::2])
         alone = (_sharing(half) == 1) | (_sharing(hashes - half) == 1)
+        repeated, judged = counts > 1, alone & (independent < UNMISTAKABLE)
         for most in COINCIDENCES:
             particular = alone & (independent < most)
             matches = max(independent[particular].sum(), *(odds[particular[rows]].sum() for rows, odds in near_misses))
-            copied = particular & (counts > 1)
-            if copied.sum() > EXCESS * matches and special.pdtrc(copied.sum() - 1, matches) < SIGNIFICANCE:
-                return np.where(copied[pattern], first[pattern], own)
-        return own
+            repeats = repeated[particular].sum()
+            if repeats > EXCESS * matches and special.pdtrc(repeats - 1, matches) < SIGNIFICANCE:
+                judged = particular
+                break
+        # If plain rows repeat hardly more often than those that chance cannot match, they were copied with them.
+        if judged.mean() > FEWEST_DISTINCT and repeated.mean() <= LEEWAY * repeated[judged].mean():
+            return first[pattern]
+        return np.where((repeated & judged)[pattern], first[pattern], own)
 
 
 def _sharing(hashes: np.ndarray) -> np.ndarray:

@@ -70,15 +70,17 @@ def aucs(flags: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return (ranks - inside * (inside + 1) / 2) / (inside * (len(flags) - inside))
 
 
+def design_effects(values: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """For each column, how much more a chance association varies if the other property is alike within clusters."""
+    centred, codes = values - values.mean(axis=0), np.unique(clusters, return_inverse=True)[1]
+    sums = _means(codes, centred) * np.bincount(codes)[:, None]
+    return np.maximum((sums**2).sum(axis=0) / (centred**2).sum(axis=0), 1)
+
+
 def auc_errors(flags: np.ndarray, clusters: np.ndarray) -> np.ndarray:
-    """The standard error of each AUC where the scores tell nothing, as if a cluster's rows were all alike."""
-
-    def independent(rows: np.ndarray) -> float:
-        sizes = np.bincount(clusters[rows]).astype(float)
-        return sizes.sum() ** 2 / (sizes**2).sum()
-
-    inside, outside = np.array([(independent(flag > 0), independent(flag == 0)) for flag in flags.T]).T
-    return np.sqrt((inside + outside + 1) / (12 * inside * outside))
+    """The standard error of each AUC where the scores tell nothing."""
+    inside = flags.sum(axis=0, dtype=np.float64)
+    return np.sqrt(design_effects(flags, clusters) * (len(flags) + 1) / (12 * inside * (len(flags) - inside)))
 
 
 def explained(codes: np.ndarray, values: np.ndarray) -> float:

@@ -10,7 +10,7 @@ from outsample.data.duplicates import Duplicates
 from outsample.data.kind import Pairs
 from outsample.data.splits import TEST, TRAIN, VALIDATION, Fold
 from outsample.exhibits import Estimate, Gallery, Intervals, number
-from outsample.levels.check import Check, about
+from outsample.levels.check import Check, about, needs_scored_rows
 from outsample.levels.samples import telltales
 from outsample.models.base import Model
 from outsample.results import Result, Severity
@@ -21,7 +21,7 @@ NEAR_FALSE_ALARMS = 0.003  # the share of rows that the near-copy test may flag 
 LARGE_SHARE = 0.01
 EARLY_SHARE = 0.05
 DIFFERENT_NUMBERS = 0.25  # in standard deviations of the target
-MOST_SHOWN = 18
+MOST_SHOWN = 20
 _FIX = "`outsample split` writes a split without this leak."
 
 
@@ -73,7 +73,8 @@ def _across(
     result.measure("leaked_share", intervals.share(np.isin(tested, leaked.row), units), len(tested))
     if count:
         exact = int(duplicates.exact(leaked).sum())
-        said = f"{_of(count, len(tested))} have a copy among the {side} rows ({exact:,} exact, {count - exact:,} near)."
+        said = f"{_of(count, len(tested), 'has', 'have')} a copy among the {side} rows"
+        said += f" ({exact:,} exact, {count - exact:,} near)."
         result.exhibits.append(_gallery(study, "Held-out rows and their copies", leaked, duplicates))
     else:
         said = f"None of the {len(tested):,} held-out rows has a copy among the {side} rows."
@@ -90,7 +91,7 @@ def _across(
         shared = np.concatenate([test[np.isin(group[test], group[train])] for train, test in folds])
         result.measure("group_leaked_share", len(shared) / len(tested), len(tested))
         if len(shared):
-            said = f"{_of(len(shared), len(tested))} share their `{name}` with a {side} row."
+            said = f"{_of(len(shared), len(tested), 'shares its', 'share their')} `{name}` with a {side} row."
             clean = _scores_without(study, models, np.union1d(shared, leaked.row), "groups", result)
             result.summary.append(f"{said} {clean}".strip())
             severity = "error" if len(shared) >= LARGE_SHARE * len(tested) else "warning"
@@ -106,8 +107,9 @@ def _across(
         result.notes.append("The split is outsample's own, made without looking for near copies.")
 
 
-def _of(count: int, total: int) -> str:
-    return f"{count:,} of the {total:,} held-out rows"
+def _of(count: int, total: int, singular: str, plural: str) -> str:
+    share = "All" if count == total else f"{count:,} of the"
+    return f"{share} {total:,} held-out rows {singular if count == 1 else plural}"
 
 
 def _severity(study: Study, pairs: Pairs, rows: int) -> Severity:
@@ -149,8 +151,9 @@ def _time_leak(study: Study, time: np.ndarray, fold: Fold, side: str, result: Re
     result.measure("time_leaked_share", float(early.mean()), len(tested))
     if early.any():
         message = (
-            f"{_of(int(early.sum()), len(tested))} are older than some {side} row, and {late.sum():,} {side} rows are "
-            f"newer than the first held-out one. In use, the model will not have seen the future. {_FIX}"
+            f"{_of(int(early.sum()), len(tested), 'is', 'are')} older than some {side} row, and {late.mean():.1%} of "
+            "those rows are newer than the first held-out one. In use, the model will not have seen the future. "
+            f"{_FIX}"
         )
         serious = early.mean() >= EARLY_SHARE and late.mean() >= LARGE_SHARE
         result.find("time-leak", "warning" if serious else "info", message)
@@ -195,4 +198,4 @@ def _gallery(study: Study, title: str, pairs: Pairs, duplicates: Duplicates) -> 
     return Gallery(title, strips, f"{len(shown)} of {len(order):,} pairs, from the most alike to the least.")
 
 
-CHECK = Check("leaks", "samples", lambda study: None, run)
+CHECK = Check("leaks", "samples", needs_scored_rows, run)

@@ -9,7 +9,7 @@ from scipy import special
 from outsample.data.features import as_numbers
 from outsample.exhibits import Intervals, Table, number
 from outsample.levels.check import Check
-from outsample.levels.samples.telltales import FEWEST_IN_CLASS, MOST_ROWS, balanced_sample
+from outsample.levels.samples.telltales import FEWEST_IN_CLASS, MOST_ROWS, balanced_sample, trial_folds
 from outsample.results import Result
 from outsample.stats import telling
 from outsample.stats.scorer import Scorer
@@ -74,8 +74,8 @@ def run(study: Study) -> Result:
     traits = samples.inputs.traits()
     if samples.domain is not None:
         traits["domain"] = pd.DataFrame({"domain": samples.domain})
-    constraints, flags = samples.constraints(rows), telling.indicators(y)
-    folds, errors = constraints.folds(study.seed), telling.auc_errors(flags, pd.factorize(constraints.clusters)[0])
+    (folds, clusters), flags = trial_folds(study, rows), telling.indicators(y)
+    errors = telling.auc_errors(flags, clusters)
     critical = -special.ndtri(study.alpha / len(traits) / len(names))
     scorer = Scorer("balanced_accuracy", "multilabel" if y.ndim > 1 else "classification")
     chance = 0.5 if y.ndim > 1 else 1 / len(names)

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,18 +13,18 @@ from scipy import special
 from outsample.data import labels
 from outsample.data.columns import holds_lists
 from outsample.data.features import as_numbers, is_number
-from outsample.data.splits import Fold
+from outsample.data.splits import Fold, stretches
 from outsample.exhibits import number
 from outsample.results import Result
 from outsample.stats import telling
 from outsample.stats.intervals import FEWEST_UNITS
 from outsample.study import Study
 
-MOST_ROWS = 4000
+MOST_ROWS, STRETCHES = 4000, 30
 FEWEST_IN_CLASS, ENOUGH_IN_CLASS = 5, 20
 MOST_SUSPECTS, MOST_LABELS, BINS = 5, 30, 64
 # A column's skill runs from 0 at chance to 1 for a perfect answer.
-WORTH_A_TREE, STRONG, GIVES_AWAY = 0.5, 0.8, 0.95
+WORTH_A_TREE, STRONG, NEARLY, GIVES_AWAY = 0.5, 0.8, 0.9, 0.95
 _PAST = {"lag", "lagged", "last", "past", "prev", "previous", "prior", "yesterday", "baseline", "rolling"}
 
 FEWEST_VALUES = 15  # a column with fewer is a plain category, unless its name says otherwise
@@ -42,8 +43,21 @@ def balanced_sample(y: np.ndarray, rows: np.ndarray, seed: int) -> np.ndarray:
     order = np.random.default_rng(seed).permutation(len(rows))
     counts = np.bincount(y)
     place = pd.Series(y[order]).groupby(y[order]).cumcount().to_numpy()
-    most = max(MOST_ROWS // max(np.count_nonzero(counts), 1), ENOUGH_IN_CLASS)
+    most = max(MOST_ROWS // max(int(np.count_nonzero(counts)), 1), ENOUGH_IN_CLASS)
     return rows[np.sort(order[(place < most) & (counts[y[order]] >= FEWEST_IN_CLASS)])]
+
+
+def trial_folds(study: Study, rows: np.ndarray) -> tuple[list[Fold], np.ndarray]:
+    """Folds of positions in `rows`, and the clusters that they keep whole: groups, or else stretches of time."""
+    constraints = study.samples.constraints(rows)
+    options = [constraints.clusters, np.arange(len(rows))]
+    if constraints.time is not None and not constraints.grouped:
+        options.insert(0, stretches(constraints.time, [1.0] * STRETCHES))
+    for clusters in options:
+        folds = replace(constraints, clusters=clusters).folds(study.seed)
+        if len(folds) > 2:
+            break
+    return folds, clusters
 
 
 def feature_leaks(study: Study, result: Result, group: str | None) -> None:
@@ -51,17 +65,17 @@ def feature_leaks(study: Study, result: Result, group: str | None) -> None:
     samples, best = study.samples, dict[str, tuple[float, str]]()
     names = [name for name in samples.inputs.columns if name != group]
     problems = list(_problems(study)) if names else []
-    easy = False
     for rows, y in problems:
         frame, guide = samples.inputs.features(rows), telling.responses(y)
         numbers = {name: as_numbers(frame[name]) for name in names}
         rough = {name: telling.explained(_bins(numbers[name], is_number(frame[name])), guide) for name in names}
-        easy |= sum(share >= STRONG for share in rough.values()) >= max(len(names) / 2, 2)
         for name in sorted(rough, key=lambda name: -rough[name])[:MOST_SUSPECTS]:
             if rough[name] >= WORTH_A_TREE:
-                skill = _skill(study, rows, numbers[name], y, study.alpha / len(names) / len(problems))
-                best[name] = max(best.get(name, skill), skill)
+                found = _skill(study, rows, numbers[name], y, study.alpha / len(names) / len(problems))
+                best[name] = max(best.get(name, found), found)
 
+    # Where column after column would do, the task is simply easy.
+    easy = sum(skill >= NEARLY for skill, _ in best.values()) >= np.clip(len(names) / 2, 2, MOST_SUSPECTS)
     label_words = {word for name in samples.roles["label"] for word in _words(name).split() if len(word) > 3}
     for name, (skill, said) in sorted(best.items(), key=lambda item: -item[1][0]):
         if skill < STRONG:
@@ -106,18 +120,19 @@ def _bins(numbers: np.ndarray, ordered: bool) -> np.ndarray:
 
 def _skill(study: Study, rows: np.ndarray, x: np.ndarray, y: np.ndarray, alpha: float) -> tuple[float, str]:
     """Out of fold, and in words. It is 0 unless it is significant."""
-    constraints = study.samples.constraints(rows)
-    expected = telling.out_of_fold(x[:, None], y, constraints.folds(study.seed), study.seed)
+    folds, clusters = trial_folds(study, rows)
+    expected = telling.out_of_fold(x[:, None], y, folds, study.seed)
     if y.dtype.kind == "f":
         skill, support = 1 - np.mean((y - expected[:, 0]) ** 2) / y.var(), len(y)
         said = f"R² {number(skill)} of its ranks, out of fold"
     else:
         counts = np.bincount(y)
-        accuracy, chance = np.mean(np.bincount(y, expected.argmax(axis=1) == y) / counts), 1 / len(counts)
+        accuracy, chance = float(np.mean(np.bincount(y, expected.argmax(axis=1) == y) / counts)), 1 / len(counts)
         skill, support = (accuracy - chance) / (1 - chance), len(counts) ** 2 / (1 / counts).sum()
         said = f"balanced accuracy {number(accuracy)} out of fold, where chance gives {number(chance)}"
     # By chance alone, a skill has a standard error of at most one over the root of the independent rows.
-    sure = skill * math.sqrt(min(support, len(np.unique(constraints.clusters)))) > -special.ndtri(alpha)
+    support /= telling.design_effects(telling.indicators(y), clusters).mean()
+    sure = skill * math.sqrt(support) > -special.ndtri(alpha)
     return (float(skill) if sure else 0.0), said
 
 
