@@ -190,7 +190,9 @@ def test_ordinary_tables_keep_to_the_false_alarm_budget():
     assert alarms <= made.at_most(0.004, TRIALS)
 
 
-@pytest.mark.parametrize("roles", [{}, {"group": "same"}, {"time": "same"}, {"group": "pair", "time": "a"}])
+@pytest.mark.parametrize(
+    "roles", [{}, {"group": "pair", "time": "a"}, {"group": "same", "time": "same", "split": made.alternating(20)}]
+)
 def test_tiny_odd_tables(roles):
     frame = made.table(20).assign(same=1, empty=np.nan, pair=np.arange(20) // 2, mixed=[1, "x", None, "y"] * 5)
     frame.loc[0, "label"] = "alone"
