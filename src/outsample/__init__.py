@@ -9,12 +9,13 @@ from outsample.verbs.audit import audit
 from outsample.verbs.compare import compare
 from outsample.verbs.demo import demo
 from outsample.verbs.embed import embed
+from outsample.verbs.split import split
 from outsample.verbs.tracker import Tracker
 
 if TYPE_CHECKING:
     from outsample.stats.separation import generalization_index
 
-__all__ = ["InputError", "Report", "Tracker", "audit", "compare", "demo", "embed", "generalization_index"]
+__all__ = ["InputError", "Report", "Tracker", "audit", "compare", "demo", "embed", "generalization_index", "split"]
 
 
 def __getattr__(name: str) -> Any:

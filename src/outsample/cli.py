@@ -17,6 +17,7 @@ from outsample.verbs.options import Help
 # Each verb, and where it writes when the command line does not say.
 VERBS: dict[Callable[..., Any], str] = {
     outsample.audit: "outsample-run",
+    outsample.split: "split.parquet",
     outsample.compare: "outsample-comparison",
     outsample.embed: "embeddings.npy",
     outsample.demo: "outsample-demo",
@@ -71,7 +72,8 @@ def _run(verb: Callable[..., Any], options: dict[str, Any]) -> int:
     if isinstance(outcome, Report):
         console.print(outcome)
     written = f"{options['out']}/report.html" if isinstance(outcome, Report) else options["out"]
-    console.print(f"Wrote {printable(written)}", markup=False, highlight=False, emoji=False, soft_wrap=True)
+    for line in [*getattr(outcome, "attrs", {}).get("summary", ()), f"Wrote {written}"]:
+        console.print(printable(line), markup=False, highlight=False, emoji=False, soft_wrap=True)
     return outcome.exit_status if isinstance(outcome, Report) else 0
 
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from outsample.data.columns import names_in
 from outsample.data.population import read_population
 from outsample.data.samples import Samples
 from outsample.data.screen import Screened
@@ -69,12 +68,7 @@ class Study:
 
     @cached_property
     def named_unseen(self) -> np.ndarray:
-        targets, given = self.samples.targets, self.options.get("unseen")
-        items = [] if given is None else [given] if isinstance(given, str | int) else given
-        names = [name for item in items for name in ([item] if targets.code(item) is not None else names_in([item]))]
-        if names and targets.task != "classification":
-            raise InputError(f"--unseen needs one class for each row, and this is a {targets.task} task.")
-        return np.unique([targets.require(name) for name in names]).astype(int)
+        return self.samples.targets.named(self.options.get("unseen"))
 
     @cached_property
     def seen(self) -> np.ndarray:

@@ -10,9 +10,9 @@ import pandas as pd
 from PIL import Image
 
 from outsample.data.images.decode import SUFFIXES
+from outsample.data.labels import FLAG
 from outsample.data.sources import Spooled
 from outsample.data.tables import Table
-from outsample.data.targets import FLAG
 from outsample.errors import InputError, listing, unknown
 
 ROLES = ("label", "split", "group", "domain", "time", "id")

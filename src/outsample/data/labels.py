@@ -10,6 +10,7 @@ import pandas as pd
 
 from outsample.data.tables import natural_key
 
+FLAG = "label:"  # opens the name of each column of a DataFrame that was given as the labels
 _WHOLE = re.compile(r"([+-]?\d+)\.0*")
 
 

@@ -18,7 +18,7 @@ from outsample.data.images.kind import Images
 from outsample.data.kind import Inputs
 from outsample.data.samples import Samples
 from outsample.data.sources import Spooled, open_source, with_column
-from outsample.data.stores import Files, Store
+from outsample.data.stores import Files
 from outsample.data.tables import Table, times, typed
 from outsample.data.targets import Targets, read_targets
 from outsample.errors import InputError, listing
@@ -51,7 +51,7 @@ def load(
     inputs: Inputs
     if image:
         roles["input"] = [image]
-        inputs = Images(_store(table, image), np.arange(len(table)), cache)
+        inputs = Images(image_store(table, image), np.arange(len(table)), cache)
         table = _with_patients(table, inputs, roles)
     else:
         inputs = _features(table, roles, lenient=bool(options.get("lenient")))
@@ -127,7 +127,7 @@ class _Cells:
             yield cell.load() if isinstance(cell, Spooled) else cell if columns.is_picture(cell) else None
 
 
-def _store(table: Table, column: str) -> Store:
+def image_store(table: Table, column: str) -> Files:
     if column in table.files:
         return Files(table.files[column].paths, table.folders, table.files[column])
     cells = table.frame[column].to_numpy(object)

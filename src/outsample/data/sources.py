@@ -16,10 +16,10 @@ from outsample import progress
 from outsample.data import tables
 from outsample.data.folders import list_folder
 from outsample.data.images import decode
+from outsample.data.labels import FLAG
 from outsample.data.stores import Spool
 from outsample.data.tables import Table
 from outsample.data.tables.table import same_folder
-from outsample.data.targets import FLAG
 from outsample.errors import InputError
 
 FORMS = "a folder, a table file, a pandas, Arrow or Hugging Face table, a torch Dataset, or arrays (X, y)"

@@ -7,18 +7,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from outsample.data import labels
+from outsample.data.columns import names_in
 from outsample.data.features import is_number
 from outsample.data.tables import Table, typed
 from outsample.errors import InputError, unknown
 from outsample.stats.scores import TASKS, Task
 
 MOST_GUESSED_CLASSES = 20  # a table's whole-number label with more values than this is taken for a quantity
-FLAG = "label:"  # opens the name of each column of a DataFrame that was given as the labels
 _TRUTH = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 
@@ -51,6 +52,14 @@ class Targets:
         if code is None:
             raise unknown("class", name, self.classes)
         return code
+
+    def named(self, unseen: Any) -> np.ndarray:
+        """The classes that `--unseen` names."""
+        items = [] if unseen is None else [unseen] if isinstance(unseen, str | int) else unseen
+        names = [name for item in items for name in ([item] if self.code(item) is not None else names_in([item]))]
+        if names and self.task != "classification":
+            raise InputError(f"--unseen needs one class for each row, and this is a {self.task} task.")
+        return np.unique([self.require(name) for name in names]).astype(int)
 
     def present(self) -> "Targets":
         """Without the classes that have no row."""
@@ -195,7 +204,7 @@ def _from_flags(frame: pd.DataFrame, source: str) -> Targets:
         "multilabel",
         flags == 1,
         np.isnan(flags).sum(axis=1) == 0,
-        [name.removeprefix(FLAG) for name in map(str, frame)],
+        [name.removeprefix(labels.FLAG) for name in map(str, frame)],
     )
 
 

@@ -44,7 +44,7 @@ class Table:
             spell = len(codings) > 1 or (len(codings) == 1 and any(table._is_text(name) for table in holders))
             if codings and not spell:
                 names[name] = list(*codings)
-            columns[name] = _stack([table._column(name, spell) for table in tables])
+            columns[name] = _stack([table.column(name, spell) for table in tables])
         folders = np.concatenate([table.folders for table in tables])
         frame = pd.DataFrame(columns, index=pd.RangeIndex(len(folders)), copy=False)
         return Table(frame, files, order, names, folders, " and ".join(dict.fromkeys(t.source for t in tables)))
@@ -54,9 +54,9 @@ class Table:
         return any(isinstance(item, str) for item in np.ravel(first))
 
     def _as_files(self, name: str) -> Embedded:
-        return self.files[name] if name in self.files else InList(self._column(name, spell=False).tolist())
+        return self.files[name] if name in self.files else InList(self.column(name, spell=False).tolist())
 
-    def _column(self, name: str, spell: bool) -> pd.Series:
+    def column(self, name: str, spell: bool) -> pd.Series:
         if name not in self.frame:
             return pd.Series(np.nan, index=self.frame.index)
         if not (spell and name in self.names):
