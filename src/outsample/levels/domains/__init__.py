@@ -1,0 +1,1 @@
+"""Does it hold at a source or a time it never saw?"""
