@@ -240,7 +240,7 @@ def _search(scored: _Scored, result: Result) -> list[str]:
         ) + (
             "Check those rows' labels and inputs, train on more like them, or send them for review."
             if weak.unexplained
-            else "They lie near a decision boundary, which may be all there is to it."
+            else "Nearness to a decision boundary could explain it. If those rows should be easy, check them."
         )
         result.find("weak-subgroup", "warning" if weak.unexplained else "info", message, **where)
         shown = figure if math.isfinite(figure.value) else None
@@ -249,11 +249,11 @@ def _search(scored: _Scored, result: Result) -> list[str]:
         )
         warned += [said] * weak.unexplained
     if table:
-        columns = ["Slice", "Rows that confirm it", scorer.heading, f"Excess {error}", "Near a boundary"]
+        columns = ["Slice", "Rows that confirm it", scorer.heading, f"Excess {error}", "May be a boundary"]
         result.exhibits.append(Table(f"{about(scored.study, scored.name)}Weak slices", columns, table))
     if warned:
         return [f"It is confirmed weak where {warned[0]}."]
-    return ["Its only weak slices lie near a decision boundary." if table else "No weak slice is confirmed."]
+    return ["A decision boundary could explain its only weak slices." if table else "No weak slice is confirmed."]
 
 
 CHECK = Check("subgroups", "distributions", needs, run)
