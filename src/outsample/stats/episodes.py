@@ -90,7 +90,7 @@ def accuracy(episodes: Episodes, predicted: np.ndarray, units: Units, *, new_cla
     spreads = [_over_rows(episodes, hits, units)]
     if new_classes and len(np.unique(episodes.classes)) >= FEWEST_UNITS:
         spreads.append(_over_classes(episodes, hits, predicted))
-    rows = np.count_nonzero(np.bincount(episodes.queries.ravel()))
+    rows = int(np.count_nonzero(np.bincount(episodes.queries.ravel())))
     found = [intervals.bounded(spread, rows) for spread in spreads]
     if any(part.low is None for part in found):
         return Estimate(found[0].value)
