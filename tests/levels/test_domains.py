@@ -44,7 +44,7 @@ def test_held_out_scores_are_scikit_learns_and_the_odd_domain_is_found():
 
 
 def test_equal_domains_of_unequal_size_keep_to_the_false_alarm_budget():
-    frames = (sites(seed, 300, shares=[0.9, 0.05, 0.05]) for seed in range(200))
+    frames = (sites(seed, 400, shares=[0.9, 0.05, 0.05]) for seed in range(200))
     embedded = (frame.assign(e=list(frame[["a", "b", "c"]].to_numpy()))[["e", "domain", "label"]] for frame in frames)
     assert sum(bool(made.found(audit(f, "embeddings:e")).warnings) for f in embedded) <= made.at_most(0.002, 200)
 
