@@ -13,13 +13,27 @@ from outsample.verbs.split import split
 from outsample.verbs.tracker import Tracker
 
 if TYPE_CHECKING:
+    from outsample.stats.adjustment import adjusted_gap
     from outsample.stats.separation import generalization_index
 
-__all__ = ["InputError", "Report", "Tracker", "audit", "compare", "demo", "embed", "generalization_index", "split"]
+__all__ = [
+    "InputError",
+    "Report",
+    "Tracker",
+    "adjusted_gap",
+    "audit",
+    "compare",
+    "demo",
+    "embed",
+    "generalization_index",
+    "split",
+]
 
 
 def __getattr__(name: str) -> Any:
-    # These two would cost every import, and every --help, a tenth of a second.
+    # These would cost every import, and every --help, a tenth of a second.
+    if name == "adjusted_gap":
+        return import_module("outsample.stats.adjustment").adjusted_gap
     if name == "generalization_index":
         return import_module("outsample.stats.separation").generalization_index
     if name == "__version__":

@@ -1,7 +1,9 @@
 """The checks, by level. A new one is a file that defines `CHECK`, and a line here."""
 
+from outsample.levels.distributions import subgroups
+from outsample.levels.domains import domains
 from outsample.levels.samples import capacity, cross_validation, leaks, population, score, shortcuts
-from outsample.levels.tasks import checkpoints, unseen
+from outsample.levels.tasks import checkpoints, few_shot, incremental, unseen
 
 CHECKS = (
     score.CHECK,
@@ -10,6 +12,10 @@ CHECKS = (
     cross_validation.CHECK,
     capacity.CHECK,
     population.CHECK,
+    subgroups.CHECK,
+    domains.CHECK,
     unseen.CHECK,
+    few_shot.CHECK,
+    incremental.CHECK,
     checkpoints.CHECK,
 )

@@ -46,6 +46,11 @@ Population = Annotated[
     Any, Help("Rows like those that the model will meet, or strata with a `share` column.", "Data", "FILE")
 ]
 
+Adjust = Annotated[Names, Help("Confounders to hold fixed when groups are compared.", "Checks", "A,B", list[str])]
+Ways = Annotated[int | None, Help("The classes in a few-shot episode; 5 by default.", "Checks", "N", int)]
+Shots = Annotated[Names | int, Help("The examples of each class; 1,5 by default.", "Checks", "A,B", list[str])]
+Episodes = Annotated[int | None, Help("The episodes for every few-shot figure.", "Checks", "N", int)]
+
 Models = Annotated[
     Any,
     Help(
