@@ -2,7 +2,8 @@
 
 import io
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,19 +11,22 @@ import xxhash
 from PIL import Image
 
 from outsample import progress, threads
-from outsample.cache import Arrays, Cache, Shelf
-from outsample.data.images import decode, dicom, traits
+from outsample.cache import Arrays, Cache, Shelf, derived
+from outsample.data.images import decode, dicom, edits, traits
 from outsample.data.kind import Inputs, Pairs
 from outsample.data.stores import Store
 from outsample.exhibits import Example
 
 EXAMPLE_SIDE = 96
+USUAL_SIDE = 224
+EDITS_VERSION = 1  # raise it when a corruption or a composition would now give another picture
 
 
 class Images(Inputs):
     kind = "image"
     raw_name = f"raw pixels ({traits.SIDE} × {traits.SIDE})"
     default_model = "timm/resnet18.a1_in1k"
+    has_background = True
 
     def __init__(self, store: Store, rows: np.ndarray, cache: Cache, shelf: Shelf | None = None) -> None:
         self._store, self._rows, self._cache = store, rows, cache
@@ -41,7 +45,7 @@ class Images(Inputs):
         return self._store.read(self._rows[rows])
 
     def decode(self, stored: decode.Stored) -> Image.Image | np.ndarray:
-        image = decode.opened(stored)
+        image = decode.opened(_content(stored))
         return image if decode.is_ready(image) else decode.picture(image)
 
     @cached_property
@@ -75,8 +79,47 @@ class Images(Inputs):
 
     def examples(self, rows: np.ndarray, names: list[str]) -> list[Example]:
         order = np.argsort(rows)
-        pictures = dict(zip(order, map(_jpeg, self.read(rows[order])), strict=True))
+        pictures = dict(zip(order, map(_jpeg, map(_content, self.read(rows[order]))), strict=True))
         return [Example(name, pictures[position]) for position, name in enumerate(names)]
+
+    def corruptions(self) -> dict[str, list[str]]:
+        from outsample.data.images.corruptions import CORRUPTIONS
+
+        return {name: [*map(kind.wording.format, kind.amounts)] for name, kind in CORRUPTIONS.items()}
+
+    def corrupted(self, rows: np.ndarray, name: str, severities: np.ndarray, seed: int, side: int | None) -> "Images":
+        from outsample.data.images.corruptions import corrupt
+
+        seeds = derived(self.hashes[rows], name, seed)
+
+        def edit(row: int) -> edits.Edit:
+            return partial(corrupt, name=name, severity=severities[row], seed=int(seeds[row]))
+
+        return self._edited(rows[:, None], edit, seeds + severities.astype(np.uint64), side)
+
+    def masks(self, rows: np.ndarray) -> np.ndarray:
+        from outsample.data.images import scenes
+
+        def measure(stored: decode.Stored | None) -> Arrays:
+            mask = scenes.read_mask(stored)
+            return {"mask": np.packbits(mask & scenes.separable(mask), axis=1)}
+
+        part = self.take(rows)
+        part._fill("Reading masks", np.arange(len(rows)), ["mask"], measure)
+        return np.unpackbits(self._shelf.read("mask", part.hashes), axis=2).view(bool)
+
+    def composed(self, masks: np.ndarray, objects: np.ndarray, grounds: np.ndarray, side: int | None) -> "Images":
+        from outsample.data.images.scenes import compose
+
+        def edit(row: int) -> edits.Edit:
+            mask, hole = (masks[source] if source >= 0 else None for source in (objects[row], grounds[row]))
+            return partial(compose, mask=mask, hole=hole)
+
+        masked = derived(self.hashes) + np.array([_content_hash(mask) for mask in masks], np.uint64)
+        masked = np.append(masked, np.uint64(0))  # for -1
+        keys = derived(masked[objects], "object") + derived(masked[grounds], "background")
+        sources = np.column_stack([np.where(objects < 0, grounds, objects), np.where(grounds < 0, objects, grounds)])
+        return self._edited(sources, edit, keys, side)
 
     def patients(self) -> pd.Series | None:
         """Each film's patient id, when these are DICOM files."""
@@ -84,13 +127,22 @@ class Images(Inputs):
             return None
         return pd.Series(map(dicom.patient, self.read(np.arange(len(self)))), dtype=object)
 
+    def _edited(
+        self, sources: np.ndarray, edit: Callable[[int], edits.Edit], keys: np.ndarray, side: int | None
+    ) -> "Images":
+        """Their hashes say how they are made, so that a cached row is never made again."""
+        store = edits.Edits(self.read, sources, edit, side or USUAL_SIDE)  # type: ignore[arg-type]
+        made = Images(store, np.arange(len(sources)), self._cache, self._shelf)
+        made.hashes = derived(keys, EDITS_VERSION, store.side)
+        return made
+
     def _look(self, field: str, rows: np.ndarray) -> np.ndarray:
         self._fill("Checking images", rows, traits.FIELDS, traits.look)
         return self._shelf.read(field, self.hashes[rows])
 
     def _fill(self, title: str, rows: np.ndarray, fields: Sequence[str], measure: Callable[..., Arrays]) -> None:
         def measure_all(chunk: list[decode.Stored | None]) -> Arrays:
-            each = [measure(stored) for stored in chunk]
+            each = [measure(_content(stored)) for stored in chunk]
             return {field: np.stack([arrays[field] for arrays in each]) for field in fields}
 
         def compute(missing: np.ndarray) -> Iterator[Arrays]:
@@ -101,6 +153,11 @@ class Images(Inputs):
                     yield part
 
         self._shelf.fill(self.hashes[rows], fields, compute)
+
+
+def _content(stored: Any) -> Any:
+    """An edited picture is stored as the function that makes it."""
+    return stored() if callable(stored) else stored
 
 
 def _content_hash(stored: decode.Stored | None) -> int:
