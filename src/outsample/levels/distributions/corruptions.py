@@ -162,10 +162,21 @@ def _corrupt(trial: Trial, model: Model, result: Result) -> list[Exhibit]:
         [_words(series.name), *(score.value for score in series.scores), _limit(series, amounts[series.name], floor)]
         for series in found
     ]
+    details: list[list[Cell]] = [
+        [_words(series.name), step, amount, score, drop.estimate()]
+        for series in found
+        for step, amount, score, drop in zip(SEVERITIES, amounts[series.name], series.scores, series.drops, strict=True)
+    ]
     caption = f"{scorer.heading} at each severity; it is {clean} on the same {len(trial):,} rows unchanged."
     return [
         _curves(trial, "Under corruption", "severity", SEVERITIES, found, floor),
         Table("The envelope", ["Corruption", *map(str, SEVERITIES), "Crosses the floor at"], table, caption),
+        Table(
+            "Each score, with its interval",
+            ["Corruption", "Severity", "Amount", scorer.title, "Drop"],
+            details,
+            folded=True,
+        ),
     ]
 
 
@@ -175,7 +186,9 @@ def _overall(trial: Trial, parts: list[Predictions]) -> Estimate:
     units = trial.units.take(source)
     group = source if units.group is None else units.group
     spread = scorer.spread(trial.y[source], Predictions.concat(parts), Units(len(source), group, units.time))
-    return intervals.bounded(spread, scorer.support(trial.y)) if scorer.is_share else spread.estimate()
+    if scorer.is_share:
+        return intervals.bounded(spread, scorer.support(trial.y))
+    return spread.estimate() if scorer.function else intervals.skewed(spread, 1.0 if scorer.name == "r2" else None)
 
 
 def _words(name: str) -> str:
@@ -193,7 +206,9 @@ def _envelope(found: list[Series], floor: float | None) -> str:
         return "It does not beat a constant answer there, so it has no envelope."
     first = min((series.breaks for series in found if series.breaks is not None), default=None)
     if first is None:
-        return f"It never crosses the floor of {number(floor)}."
+        ends = [(score.low, score.high) for series in found for score in series.scores]
+        sure = all(low is not None and high is not None and not low < floor < high for low, high in ends)
+        return f"None takes it past the floor of {number(floor)}{'' if sure else ', though more rows might'}."
     if first == 0:
         return f"It misses the floor of {number(floor)} even unchanged."
     names = ", ".join(_words(series.name) for series in found if series.breaks == first)

@@ -1,6 +1,6 @@
 """Scoring a model again on changed copies of some of its held-out rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,8 @@ from outsample.models.stored import Stored
 from outsample.stats.intervals import Spread, Units
 from outsample.stats.scores import Predictions
 from outsample.study import Study
+
+GOLDEN = (5**0.5 - 1) / 2  # its multiples fill the unit circle more evenly than any other number's
 
 
 def rerunnable(study: Study) -> list[Model]:
@@ -44,7 +46,7 @@ def is_named(study: Study, check: str) -> bool:
 
 def drawn(study: Study, scoring: Scoring) -> np.ndarray:
     """Positions in the scored rows, in a seeded order of which any first part is a fair sample."""
-    order, scorer = np.random.default_rng(study.seed).permutation(len(scoring.rows)), study.scorer
+    order, scorer = _systematic(scoring, np.random.default_rng(study.seed)), study.scorer
     two = len(study.samples.targets.classes) == 2
     even = scorer.name in ("balanced_accuracy", "sensitivity") or (two and scorer.name in ("auc", "specificity"))
     if not (even and scorer.is_share and scorer.task == "classification"):
@@ -55,6 +57,14 @@ def drawn(study: Study, scoring: Scoring) -> np.ndarray:
     turn = np.empty(len(y), int)
     turn[by_class] = np.arange(len(y)) - np.searchsorted(y[by_class], y[by_class])
     return order[np.argsort(turn, kind="stable")]
+
+
+def _systematic(scoring: Scoring, rng: np.random.Generator) -> np.ndarray:
+    """Evenly spaced over right and wrong rows, and over classes, so that a few rows score as all of them do."""
+    y, said, count = scoring.y, scoring.predictions.predicted, len(scoring.rows)
+    error = np.abs(said - y) if y.dtype.kind == "f" else (said != y).reshape(count, -1).sum(axis=1)
+    ranked = np.lexsort((rng.random(count), scoring.view.samples.targets.strata()[scoring.rows], error))
+    return ranked[np.argsort((rng.random() + GOLDEN * np.arange(count)) % 1)]
 
 
 @dataclass
@@ -101,7 +111,8 @@ class Trial:
     def rerun(self, inputs: Inputs) -> list[Predictions]:
         """`inputs` holds several versions of the first row, then as many of the next. One result for each version."""
         versions, parent = len(inputs) // len(self), self.scoring.view
-        view = self.study.engine.view(parent.model, with_inputs(parent.samples, self.rows.repeat(versions), inputs))
+        engine = replace(self.study.engine, prepared=None)  # no other checkpoint will want these inputs
+        view = engine.view(parent.model, with_inputs(parent.samples, self.rows.repeat(versions), inputs))
         # A view would otherwise hold a trial of its own, and two versions could differ by their precision.
         view.precision, view.doubt = parent.precision, 0.0
         view.compute(view.samples.everything)
