@@ -116,8 +116,9 @@ def _record(trial: Trial, series: Series, keys: tuple[str, str], steps: Sequence
     metric, count = trial.study.scorer.name, len(trial)
     where: dict[str, Any] = {"model": trial.scoring.view.model.name, keys[0]: series.name}
     for step, score, drop in zip(steps, series.scores, series.drops, strict=True):
-        result.measure(metric, score, count, **where | {keys[1]: step})
-        result.measure(f"{metric}_drop", drop.estimate(), count, **where | {keys[1]: step})
+        at: dict[str, Any] = {**where, keys[1]: step}
+        result.measure(metric, score, count, **at)
+        result.measure(f"{metric}_drop", drop.estimate(), count, **at)
     if series.breaks is not None:
         result.measure("envelope", (0, *steps)[series.breaks], count, **where)
 

@@ -16,7 +16,7 @@ from outsample.models.networks.session import Session
 def patches(session: Session, plan: Plan, decoded: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
     """For a transformers DINO model. Pictures are squeezed, not cropped, so that the patches cover all of each."""
     size = plan.shape[2], plan.shape[1]
-    pixels = np.stack([decode.picture(image).resize(size, Image.Resampling.BICUBIC) for image in decoded])
+    pixels = np.array([decode.picture(image).resize(size, Image.Resampling.BICUBIC) for image in decoded])
     batch = torch.tensor((pixels / 255 - IMAGENET_MEAN) / IMAGENET_STD, dtype=torch.float32).permute(0, 3, 1, 2)
     module: Any = session.module
     module.set_attn_implementation("eager")  # the fused kernels do not give their weights
