@@ -8,6 +8,7 @@ import pandas as pd
 import xxhash
 from scipy import special
 
+from outsample.data import cell_noise
 from outsample.data.kind import Inputs
 from outsample.exhibits import Example
 
@@ -100,6 +101,13 @@ class Features(Inputs):
     def traits(self) -> dict[str, pd.DataFrame]:
         gaps = [name for name in self._frame if self._frame[name].hasnans]
         return {"missing": self._frame[gaps].isna()} if gaps else {}
+
+    def corruptions(self) -> dict[str, list[str]]:
+        return cell_noise.CORRUPTIONS if self.columns else {}
+
+    def corrupted(self, rows: np.ndarray, name: str, severities: np.ndarray, seed: int, side: int | None) -> "Features":
+        part = self.features(rows)
+        return Features(cell_noise.corrupt(part, self._frame, row_hashes(part), name, severities, seed))
 
     def copy_keys(self) -> np.ndarray:
         """Equal rows count as copies only where they are too particular to be equal by coincidence.

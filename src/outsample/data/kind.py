@@ -29,6 +29,7 @@ class Inputs(ABC):
     raw_name: str  # what `raw` holds, in a reader's words
     default_model: str
     hashes: np.ndarray  # of each row's content, uint64
+    has_background = False  # whether `masks` and `composed` apply
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -75,3 +76,19 @@ class Inputs(ABC):
     def near_copies(self, queries: np.ndarray, pool: np.ndarray) -> Pairs:
         """Pairs in which the query is an edited copy of the pool row."""
         return Pairs.none()
+
+    def corruptions(self) -> dict[str, list[str]]:
+        """The ways in which these inputs can be spoilt, with what each severity, from 1, amounts to."""
+        return {}
+
+    def corrupted(self, rows: np.ndarray, name: str, severities: np.ndarray, seed: int, side: int | None) -> "Inputs":
+        """Each row at its severity. `side` is that of the model's input, where it has one."""
+        raise NotImplementedError
+
+    def masks(self, rows: np.ndarray) -> np.ndarray:
+        """These inputs read as masks, true on the object; empty where object and background cannot be parted."""
+        raise NotImplementedError
+
+    def composed(self, masks: np.ndarray, objects: np.ndarray, grounds: np.ndarray, side: int | None) -> "Inputs":
+        """The object of each row in `objects` before the background of that in `grounds`. -1 stands for none."""
+        raise NotImplementedError

@@ -24,7 +24,7 @@ from outsample.data.targets import Targets, read_targets
 from outsample.errors import InputError, listing
 from outsample.stats.intervals import FEWEST_UNITS
 
-_NAMING = ("input", "label", "split", "group", "domain", "time", "coordinates", "drop")
+_NAMING = ("input", "label", "split", "group", "domain", "time", "coordinates", "drop", "mask")
 
 
 def load(
@@ -35,7 +35,7 @@ def load(
     `options` are the verb's; `results` finds the columns that hold a model's results, and so are no inputs.
     """
     table, named = open_source(data), {role: options.get(role) for role in _NAMING}
-    for role in columns.ROLES:
+    for role in (*columns.ROLES, "mask"):
         if _is_values(named.get(role), table):
             table = with_column(table, role, named[role])
             named[role] = role if role in table.order else None

@@ -1,6 +1,6 @@
 """The checks, by level. A new one is a file that defines `CHECK`, and a line here."""
 
-from outsample.levels.distributions import subgroups
+from outsample.levels.distributions import background, corruptions, subgroups
 from outsample.levels.domains import domains
 from outsample.levels.samples import capacity, cross_validation, leaks, population, score, shortcuts
 from outsample.levels.tasks import checkpoints, few_shot, incremental, unseen
@@ -12,6 +12,8 @@ CHECKS = (
     cross_validation.CHECK,
     capacity.CHECK,
     population.CHECK,
+    corruptions.CHECK,
+    background.CHECK,
     subgroups.CHECK,
     domains.CHECK,
     unseen.CHECK,

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from outsample.cache import Arrays
 from outsample.data.samples import Samples
 from outsample.data.tables import Table
+
+if TYPE_CHECKING:
+    from outsample.models.attacks import Attack
 
 OUTPUTS = "outputs"  # the field that holds what a model's own head gives
 DECISIONS = "decisions"  # the labels that it picks, where those need not follow from its outputs
@@ -46,6 +49,7 @@ class Model:
     task: str | None = None  # what it was built for, where that can be told
     reads_table: bool = False  # it takes its columns from the table itself, as they were read
     weights: Path | None = None  # the user's own file of them
+    side: int | None = None  # the longer one of the pictures that it takes, once they are prepared
 
     def columns(self, table: Table) -> list[str]:
         """The table columns that hold its results, and so are no inputs."""
@@ -92,6 +96,14 @@ class Network(Model):
 
     def forward(self, batches: Iterator[np.ndarray], precision: str) -> Iterator[Arrays]:
         """The fields of each batch of prepared inputs."""
+        raise NotImplementedError
+
+    def attacked(self, decoded: Sequence[Any], truth: np.ndarray, attack: "Attack") -> np.ndarray:
+        """The attack's layer in float32, rows × strengths × width, once each input has been turned against it."""
+        raise NotImplementedError
+
+    def patches(self, decoded: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+        """Of a vision transformer: each whole picture's last patch tokens, and the class token's attention to them."""
         raise NotImplementedError
 
     def batch_size(self, precision: str) -> int:

@@ -17,7 +17,7 @@ from outsample.verbs import reporting, setup
 
 def run(options: Mapping[str, Any], command: str = "audit") -> Report:
     named = check_names(options["only"])
-    study = setup.open_study({**options, "only": named or [check.name for check in CHECKS]})
+    study = setup.open_study({**options, "named": named, "only": named or [check.name for check in CHECKS]})
     return reporting.finish(reporting.report(command, study, options, results(study, named)), options)
 
 

@@ -36,6 +36,7 @@ Group = Annotated[Any, _column("The column of rows that belong together, such as
 Domain = Annotated[Any, _column("The column that says where a row comes from.")]
 Time = Annotated[Any, _column("The column of dates or times.")]
 Coordinates = Annotated[Names, Help("The columns of latitude and longitude, in degrees.", "Data", "LAT,LON")]
+Mask = Annotated[Any, _column("The column of masks that mark the object in each image.")]
 Drop = Annotated[Names, Help("Columns to ignore.", "Data", "A,B", list[str])]
 Task = Annotated[
     str | None, Help("classification, multilabel or regression, where the guess is wrong.", "Data", "TASK")
@@ -83,7 +84,11 @@ Positive = Annotated[Any, Help("The class that counts as positive.", "Metric", "
 Threshold = Annotated[
     float | None, Help("The probability from which the positive class is called.", "Metric", "P", float)
 ]
+Floor = Annotated[
+    float | None, Help("The worst score that is still of use, under corruptions and attacks.", "Metric", "SCORE", float)
+]
 
+Attack = Annotated[Names, Help("Gradient attacks to add to the corruptions.", metavar="fgsm,pgd", kind=list[str])]
 Out = Annotated[Place | None, Help("The run folder to write.", metavar="FOLDER")]
 Only = Annotated[Names, Help("The checks to run.", metavar="A,B", kind=list[str])]
 FailOn = Annotated[str | None, Help("Exit with 1 on a finding this severe.", metavar="warning|error")]

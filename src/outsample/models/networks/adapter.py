@@ -18,6 +18,7 @@ from outsample.models.base import Network
 from outsample.models.networks.plan import Plan
 
 if TYPE_CHECKING:
+    from outsample.models.attacks import Attack
     from outsample.models.networks.loaded import Loaded
     from outsample.models.networks.session import Session
 
@@ -54,6 +55,7 @@ class TorchNetwork(Network):
         self.card, self.device, self.prefers_bfloat16 = self._plan.card, self._plan.device, self._plan.prefers_bfloat16
         self.card.facts[:0] = self._source.facts
         self.preprocessing_key = self._plan.preprocessing_key
+        self.side = max(self._plan.shape[1:], default=None)
 
     @property
     def session(self) -> "Session":
@@ -79,6 +81,16 @@ class TorchNetwork(Network):
 
     def forward(self, batches: Iterator[np.ndarray], precision: str) -> Iterator[Arrays]:
         return self.session.forward(self._plan, batches, precision)
+
+    def attacked(self, decoded: Sequence[Any], truth: np.ndarray, attack: "Attack") -> np.ndarray:
+        from outsample.models.networks.gradients import attacked
+
+        return attacked(self.session, self._plan, decoded, truth, attack)
+
+    def patches(self, decoded: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+        from outsample.models.networks.patches import patches
+
+        return patches(self.session, self._plan, decoded)
 
     def batch_size(self, precision: str) -> int:
         values = _BATCH_VALUES * 8 if self.device != "cpu" else _BATCH_VALUES // (2 if precision == "float32" else 1)

@@ -50,7 +50,9 @@ Reader = Callable[[Tensor], dict[str, Tensor]]
 
 
 @contextmanager
-def reading(module: nn.Module, taps: Sequence[Tap], call: Callable[[Tensor], Any]) -> Iterator[Reader]:
+def reading(
+    module: nn.Module, taps: Sequence[Tap], call: Callable[[Tensor], Any], *, gradients: bool = False
+) -> Iterator[Reader]:
     """A function from a batch to each tap's pooled value. The hooks go when the block ends."""
     state = threading.local()
 
@@ -64,7 +66,7 @@ def reading(module: nn.Module, taps: Sequence[Tap], call: Callable[[Tensor], Any
 
     def read(batch: Tensor) -> dict[str, Tensor]:
         state.calls, state.found = Counter(), {}
-        with torch.inference_mode():
+        with torch.inference_mode(not gradients):
             call(batch)
         return state.found
 
