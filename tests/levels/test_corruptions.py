@@ -98,14 +98,14 @@ def test_a_floor_that_is_just_met_seldom_warns():
 def test_a_rare_class_is_drawn_for_a_metric_that_needs_it():
     frame, model = signs(30_000)
     frame = pd.concat([frame[frame["label"] == 0], frame[frame["label"] == 1][:12]])
-    clean = figures(audit(frame, model, metric="sensitivity", positive=1), "sensitivity_clean")[0]
+    clean = figures(audit(frame, model, metric="sensitivity", positive=1), "sensitivity_uncorrupted")[0]
     assert clean.low == pytest.approx(stats.binomtest(12, 12).proportion_ci().low)
 
 
 def test_a_small_sample_scores_as_all_the_rows_do():
     x, y = made.pictures(3, 100, strength=0.03)
     report = outsample.audit((x, y), colour_reader(), classes=made.NAMES[:3])
-    (clean,), whole = figures(report, "accuracy_clean"), figures(report, "accuracy")[0]
+    (clean,), whole = figures(report, "accuracy_uncorrupted"), figures(report, "accuracy")[0]
     assert clean.n == 40 and whole.n == 300 and 0.1 < whole.value < 0.9
     assert clean.value == pytest.approx(whole.value, abs=2 / 40)
 
@@ -138,7 +138,7 @@ def test_images_each_corruption_hurts_the_model_that_it_should(monkeypatch):
     x, y, _ = scenes(10, cue=False)
     model = colour_reader(slice(14, 18))
     report = audit((x, y), model, **ABC)
-    assert len(figures(report, "accuracy")) == 35 and values(report, "accuracy_clean") == [1]
+    assert len(figures(report, "accuracy")) == 35 and values(report, "accuracy_uncorrupted") == [1]
     assert values(report, "accuracy", corruption="noise") == [1] * 5
     assert values(report, "accuracy", corruption="occlusion", severity=5)[0] < 0.5
     assert values(report, "accuracy_corrupted") == pytest.approx([np.mean(values(report, "accuracy"))])

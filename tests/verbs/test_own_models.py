@@ -175,3 +175,12 @@ def test_a_model_that_ranks_a_rare_class_well_is_told_to_move_its_threshold():
     by_default, chosen = (found(score(frame, "probabilities:risk", threshold=cut)) for cut in (None, 0.5))
     assert {"poor-threshold", "below-baseline"} & by_default.codes == {"poor-threshold"}
     assert {"poor-threshold", "below-baseline"} & chosen.codes == {"below-baseline"}
+
+
+def test_copies_among_stored_embeddings_stay_on_one_side():
+    frame = pd.DataFrame({"e": list(rng.normal(size=(100, 200))) * 3, "label": list(rng.integers(0, 2, 100)) * 3})
+    assert score(frame, "embeddings:e")["accuracy"] < 0.85
+    assert (
+        outsample.audit(frame, "embeddings:e", split=["train"] * 200 + ["test"] * 100, only="leaks")["leaked_share"]
+        == 1
+    )

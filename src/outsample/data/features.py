@@ -61,14 +61,15 @@ class Features(Inputs):
     raw_name = "the raw columns"
     default_model = "gradient-boosting"
 
-    def __init__(self, frame: pd.DataFrame) -> None:
-        self._frame = frame
+    def __init__(self, frame: pd.DataFrame, embedded: np.ndarray | None = None) -> None:
+        """`embedded` hashes each row's stored embedding, which tells copies where the input itself is absent."""
+        self._frame, self._embedded = frame, embedded
 
     def __len__(self) -> int:
         return len(self._frame)
 
     def take(self, rows: np.ndarray) -> "Features":
-        return Features(self.features(rows))
+        return Features(self.features(rows), None if self._embedded is None else self._embedded[rows])
 
     @property
     def columns(self) -> list[str]:
@@ -114,7 +115,7 @@ class Features(Inputs):
 
         In a table of a few coarse columns most rows have an equal, and none is a leak.
         """
-        return self._copy_keys
+        return self._copy_keys if self._embedded is None else self._embedded
 
     @cached_property
     def _copy_keys(self) -> np.ndarray:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from outsample.cache import Cache
+from outsample.data.features import FEWEST_DISTINCT, Features, row_hashes
 from outsample.data.load import load
 from outsample.data.samples import Samples
 from outsample.data.screen import require_labels, screen
@@ -64,6 +65,11 @@ def introduce(samples: Samples, models: list[Model], options: Mapping[str, Any])
     """Attach the models. What their heads give then settles whether whole numbers are classes or amounts."""
     for model in models:
         model.attach(samples)
+    stored = [name for model in models if model.card.layers for name in model.columns(samples.table)]
+    if stored and isinstance(samples.inputs, Features):
+        hashes = row_hashes(samples.table.frame[stored])[samples.origin]
+        if len(set(hashes)) >= FEWEST_DISTINCT * len(hashes):
+            samples = replace(samples, inputs=Features(samples.inputs.features(samples.everything), hashes))
     targets, hint = samples.targets, None
     widths = {m.card.head.width for m in models if isinstance(m, Network) and m.card.head and not m.card.head.general}
     if targets.task == "classification" and widths == {1} and len(targets.classes) > 2:

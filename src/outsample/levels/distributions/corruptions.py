@@ -126,7 +126,7 @@ def _record(trial: Trial, series: Series, keys: tuple[str, str], steps: Sequence
 def _corrupt(trial: Trial, model: Model, result: Result) -> list[Exhibit]:
     study, scorer, inputs = trial.study, trial.study.scorer, trial.study.samples.inputs
     clean, floor, found = trial.score(trial.clean), _floor(trial), []
-    result.measure(f"{scorer.name}_clean", clean, len(trial), model=model.name)
+    result.measure(f"{scorer.name}_uncorrupted", clean, len(trial), model=model.name)
     if floor is not None:
         result.measure(f"{scorer.name}_floor", floor, len(trial), model=model.name)
     rows, severities = trial.rows.repeat(len(SEVERITIES)), np.tile(SEVERITIES, len(trial))
