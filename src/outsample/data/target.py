@@ -151,4 +151,4 @@ def _labels(table: Table, source: Samples, separator: str | None) -> tuple[Targe
         return replace(known, y=y, labelled=y >= 0), read.labelled & (y < 0), others
     y, matched = np.zeros((count, len(known.classes)), bool), codes[:-1] >= 0
     y[:, codes[:-1][matched]] = read.y[:, matched]
-    return replace(known, y=y, labelled=read.labelled), read.y[:, ~matched].any(axis=1), others
+    return replace(known, y=y, labelled=read.labelled), read.y[:, ~matched].sum(axis=1) > 0, others
