@@ -1,18 +1,21 @@
 """Replaying a stream under each policy for keeping a model up to date."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from outsample.engine.views import View
+from outsample.errors import InputError
 from outsample.learn.learners import Learner
 from outsample.learn.predictors import Rule
 from outsample.learn.scoring import Scoring
 from outsample.stats.scorer import Scorer
 from outsample.stats.scores import Predictions
 
-STRETCHES = 6
+FEWEST_STRETCHES, MOST_STRETCHES = 6, 12
+SHORTEST_HALF_LIFE = 100  # rows
 FEWEST_LABELS = 60
 MOST_ROWS = 5000  # to refit on, and to score in each stretch
 
@@ -35,13 +38,14 @@ def replay(
     labelled = np.flatnonzero(targets.labelled[rows])
     if len(labelled) < FEWEST_LABELS:
         return labelled[:0], {}
-    delay, stretches = len(rows) - 1 - labelled[-1], np.array_split(labelled, STRETCHES)
+    delay = len(rows) - 1 - labelled[-1]
+    stretches = np.array_split(labelled, np.clip(len(labelled) // 1000, FEWEST_STRETCHES, MOST_STRETCHES))
     learner = scoring.learner or (Learner(view.model, rule, seed, False) if view.model.card.layers else None)
     source = _source_rows(scoring, view, rows)
     scored, policies = [], dict[str, list[Predictions]]()
     for stretch in stretches[1:]:
         arrived = labelled[labelled < stretch[0] - delay]
-        if len(arrived) < FEWEST_LABELS // STRETCHES:
+        if len(arrived) < FEWEST_LABELS // FEWEST_STRETCHES:
             continue
         places = np.sort(rng.permutation(stretch)[:MOST_ROWS])
         found = {"never": said.take(places)}
@@ -51,17 +55,23 @@ def replay(
         if learner:
             age = np.arange(len(source) + len(arrived))[::-1]
             # Weighting is by thinning, which every estimator takes. The floor keeps classes that are absent of late.
-            weights = {"periodic": np.ones(len(age)), "recent": 0.5 ** (age / len(stretch)) + 0.01}
+            weights = {
+                "periodic": np.ones(len(age)),
+                "recent": 0.5 ** (age / max(len(stretch), SHORTEST_HALF_LIFE)) + 0.01,
+            }
             for policy, weight in weights.items():
                 kept = rng.random(len(age)) < weight * min(MOST_ROWS / weight.sum(), 1)
                 parts = [(scoring.view, source[kept[: len(source)]]), (view, rows[arrived[kept[len(source) :]]])]
-                found[policy] = _refitted(learner, parts, view, rows[places])
+                with suppress(InputError):  # the user's estimator may refuse so few rows: the policy is left out
+                    found[policy] = _refitted(learner, parts, view, rows[places])
         scored.append(places)
         for policy, predictions in found.items():
-            policies.setdefault(policy, []).append(predictions)
+            needed = Predictions(predictions.predicted, predictions.scores if scorer.needs_scores else None)
+            policies.setdefault(policy, []).append(needed)
     if not scored:
         return labelled[:0], {}
-    return np.concatenate(scored), {policy: Predictions.concat(parts) for policy, parts in policies.items()}
+    whole = {policy: Predictions.concat(parts) for policy, parts in policies.items() if len(parts) == len(scored)}
+    return np.concatenate(scored), whole
 
 
 def _source_rows(scoring: Scoring, view: View, rows: np.ndarray) -> np.ndarray:

@@ -64,4 +64,6 @@ def _encoded(column: pd.Series, like: pd.Series) -> np.ndarray:
     known = known[np.isfinite(known)] if np.isfinite(known).any() else np.zeros(1)
     # The inverse sine keeps one wild cell from outweighing all the other columns.
     scaled = np.arcsinh((numbers - np.median(known)) / (known.std() or abs(known[0]) or 1))
-    return np.column_stack([np.nan_to_num(scaled), 2.0 * np.isnan(numbers)] if like.hasnans else [np.nan_to_num(scaled)])
+    return np.column_stack(
+        [np.nan_to_num(scaled), 2.0 * np.isnan(numbers)] if like.hasnans else [np.nan_to_num(scaled)]
+    )

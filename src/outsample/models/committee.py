@@ -23,7 +23,7 @@ class Committee(Model):
     def estimator(self) -> Any:
         from sklearn import ensemble, linear_model
         from sklearn.pipeline import make_pipeline
-        from sklearn.preprocessing import StandardScaler
+        from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
         if self._regression:
             trees, vote = ensemble.ExtraTreesRegressor, ensemble.VotingRegressor
@@ -33,6 +33,7 @@ class Committee(Model):
             linear, options = linear_model.LogisticRegression(max_iter=200), {"voting": "soft"}
         members = [
             ("trees", trees(50, min_samples_leaf=3, max_features=0.5)),
-            ("linear", make_pipeline(StandardScaler(), linear)),
+            # Squashing keeps a column that hardly varied from deciding everything once it does.
+            ("linear", make_pipeline(StandardScaler(), FunctionTransformer(np.arcsinh), linear)),
         ]
         return frames.with_encoding(vote(members, **options))

@@ -9,7 +9,6 @@ from outsample.stats.two_sample import compact
 MOST_BLOCKS, FEWEST_BLOCKS = 256, 24
 SHORTEST = 4  # blocks in a stretch; a shorter one would stand out just as much wherever a shuffle put it
 MOST_CORRELATION = 0.04  # between neighbouring blocks that are shuffled as if they were independent
-LATER_ALPHA = 0.005  # for further changes, once one is established
 MOST_ROUNDS = 3
 
 
@@ -24,7 +23,7 @@ def _segment(x: np.ndarray, alpha: float, rng: np.random.Generator, rounds: int)
     if not cuts:
         return []
     pieces = zip([0, *cuts], [*cuts, len(x)], strict=True)
-    later = [start + cut for start, end in pieces for cut in _segment(x[start:end], LATER_ALPHA, rng, rounds - 1)]
+    later = [start + cut for start, end in pieces for cut in _segment(x[start:end], alpha, rng, rounds - 1)]
     return sorted(cuts + later)
 
 
@@ -43,7 +42,7 @@ def _strongest(x: np.ndarray, alpha: float, rng: np.random.Generator) -> list[in
     shuffles, reached = math.ceil(2 / alpha), 0
     for start in range(0, shuffles, 50):
         orders = rng.permuted(np.tile(np.arange(count), (min(50, shuffles - start), 1)), axis=1)
-        reached += np.count_nonzero(scan.strengths(orders).max(axis=(1, 2)) >= observed)
+        reached += int((scan.strengths(orders).max(axis=(1, 2)) >= observed).sum())
         if (reached + 1) / (shuffles + 1) > alpha:
             return []
     return cuts

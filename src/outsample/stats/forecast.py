@@ -5,7 +5,9 @@ gets wrong on the held-out rows, whose labels are known, is taken off.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,9 +23,10 @@ FEWEST_TO_TEACH = 10  # rows for each class
 
 # The allowance for the method's own error, where 1 is the metric's whole scale.
 ANY_SHIFT = 0.03
-DOUBT = 0.3  # of the judge's added doubt
-SHARED_MISTAKES = 0.5  # of that doubt again, downwards, as far as the judge's mistakes are the model's
-UNSEEN = 0.6  # of the lead over chance, on rows where the judge knows no more than the model
+DOUBT = 0.3  # of the judge's added doubt, and of its error rate as far as the rows have moved
+SHARED_MISTAKES = 0.5  # of those again, downwards, as far as the judge's mistakes are the model's
+CHANGE = 0.5  # of the estimated change, where the judge knows no more than the model
+UNSEEN = 0.6  # of the lead over chance, downwards, on rows unlike any that such a judge has seen
 
 
 @dataclass(frozen=True)
@@ -37,12 +40,18 @@ class Side:
     features: np.ndarray  # for a two-sample test
 
 
+class Reading(NamedTuple):
+    """A distribution over labels for each held-out row, and for each new one."""
+
+    old: np.ndarray
+    new: np.ndarray
+
+
 @dataclass(frozen=True)
 class Judge:
-    """Label distributions for the held-out rows, and several readings of the new ones."""
+    """Rival readings of the rows, of which those with a weight make the estimate."""
 
-    known: np.ndarray
-    readings: dict[str, np.ndarray]
+    readings: dict[str, Reading]
     weights: dict[str, float]
     shift: float  # from 0 to 1: how far the rows have moved, beyond what new class shares explain
     explained: float  # the part of the whole shift that they do explain
@@ -51,42 +60,45 @@ class Judge:
 
     @property
     def blend(self) -> np.ndarray:
-        return np.sum([weight * self.readings[name] for name, weight in self.weights.items()], axis=0)
+        return np.sum([weight * self.readings[name].new for name, weight in self.weights.items()], axis=0)
 
 
 def judge(scorer: Scorer, y: np.ndarray, classes: int, old: Side, new: Side, pretrained: bool, seed: int) -> Judge:
     """`pretrained` says that the second opinion reads an encoder's embeddings. No label of a new row comes in here."""
-    sides, task = (old, new), scorer.task
-    voices = [[side.model for side in sides]]
-    trusted = False
+    task, voices, informed = scorer.task, {"model": (old.model, new.model)}, False
     if old.second is not None and new.second is not None:
-        # A model is most wrong about its own mistakes, so it has a say only where the second opinion is weaker.
+        voices["second-opinion"] = old.second, new.second
         plain = scorer.named("mae" if task == "regression" else "accuracy")
         lead = plain.advantage(y, old.model, old.second, old.units)
-        trusted = not (lead.value > 0.02 * plain.scale(y) and lead.above(0, 0.05))
-        voices = [[old.second, new.second], *([] if trusted else voices)]
-    shift, informed = _degree(old, new, np.arange(len(y)), seed), trusted and pretrained
-    if task == "regression":
-        known, first = _numbers(y, voices, old.space, new.space)
-        return Judge(known, {"calibrated": first}, {"calibrated": 1.0}, shift, 0.0, informed, 0.0)
+        informed = pretrained and not (lead.value > 0.02 * plain.scale(y) and lead.above(0, 0.05))
 
-    logits = [[posterior.evidence(voice[place], task, classes) for voice in voices] for place in (0, 1)]
-    known, first = posterior.calibrated(logits[0], y, logits[1])
-    doubt = max(_sureness(known, task) - _sureness(first, task), 0.0)
-    if task == "multilabel":
-        return Judge(known, {"calibrated": first}, {"calibrated": 1.0}, shift, 0.0, informed, doubt)
+    def read(names: Iterable[str]) -> Reading:
+        heard = [voices[name] for name in names]
+        if task == "regression":
+            return Reading(*_numbers(y, heard, old.space, new.space))
+        logits = [[posterior.evidence(voice[side], task, classes) for voice in heard] for side in (0, 1)]
+        return Reading(*posterior.calibrated(logits[0], y, logits[1]))
 
-    readings = {"calibrated": first, "new-shares": posterior.with_new_shares(first, known.mean(axis=0))}
-    ratios = (readings["new-shares"].mean(axis=0) / known.mean(axis=0).clip(1e-12))[y]
-    alike = np.flatnonzero(np.random.default_rng(seed).random(len(y)) < ratios / np.quantile(ratios, 0.9))
+    # A model is most wrong about its own mistakes, so it has no say beside a judge that knows more.
+    known, first = main = read(["second-opinion"] if informed else voices)
+    readings = {"calibrated": main} | {name: read([name]) for name in voices if len(voices) > 1 and not informed}
+    shift = _degree(old, new, np.arange(len(y)), seed)
+    doubt = 0.0 if task == "regression" else max(_sureness(known, task) - _sureness(first, task), 0.0)
+    if task != "classification":
+        return Judge(readings, {"calibrated": 1.0}, shift, 0.0, informed, doubt)
+
+    readings["new-shares"] = Reading(known, posterior.with_new_shares(first, known.mean(axis=0)))
+    ratios = (readings["new-shares"].new.mean(axis=0) / known.mean(axis=0).clip(1e-12))[y]
+    # If only the shares have changed, held-out rows thinned to the new shares look like the new rows.
+    alike = np.flatnonzero(np.random.default_rng(seed).random(len(y)) * np.quantile(ratios, 0.9) < ratios)
     left = min(_degree(old, new, alike, seed), shift) if shift else 0.0
     explained = 1 - left / shift if shift else 0.0
     weights = {"calibrated": 1 - explained, "new-shares": explained}
     if pretrained and left and _teachable(y, known, old.space, len(first), seed):
         # One reading is too unsure of rows that look new, and the other too sure of its own clusters.
-        readings["self-trained"] = posterior.self_trained(new.space, first, seed)
+        readings["self-trained"] = Reading(known, posterior.self_trained(new.space, first, seed))
         weights = {name: weight * (1 - left / 2) for name, weight in weights.items()} | {"self-trained": left / 2}
-    return Judge(known, readings, weights, left, explained, informed, doubt)
+    return Judge(readings, weights, left, explained, informed, doubt)
 
 
 def _degree(old: Side, new: Side, rows: np.ndarray, seed: int) -> float:
@@ -111,7 +123,9 @@ def _teachable(y: np.ndarray, known: np.ndarray, space: np.ndarray, count: int, 
     return bool(np.mean(taught.argmax(axis=1) == y) > np.mean(known.argmax(axis=1) == y) - 0.05)
 
 
-def _numbers(y: np.ndarray, voices: list[list[Predictions]], old: np.ndarray, new: np.ndarray) -> list[np.ndarray]:
+def _numbers(
+    y: np.ndarray, voices: list[tuple[Predictions, Predictions]], old: np.ndarray, new: np.ndarray
+) -> list[np.ndarray]:
     """For each row, the judge's number plus each of the residuals that it left on rows like this one."""
     said = [[voice[place].predicted for voice in voices] for place in (0, 1)]
     apart = said[0][-1] - said[0][0]
@@ -122,10 +136,24 @@ def _numbers(y: np.ndarray, voices: list[list[Predictions]], old: np.ndarray, ne
         np.column_stack([space / (np.sqrt(old.var(axis=0).sum()) or 1), centre / (centres[0].std() or 1)])
         for space, centre in zip((old, new), centres, strict=True)
     ]
+    residuals = y - centres[0]
+    sizes = _sizes(residuals, places)
+    near = [two_sample.neighbours(place, places[0], NEIGHBOURS)[0] for place in places]
     return [
-        centre[:, None] + np.sort((y - centres[0])[two_sample.neighbours(place, places[0], NEIGHBOURS)[0]], axis=1)
-        for centre, place in zip(centres, places, strict=True)
+        centre[:, None] + size[:, None] * np.sort((residuals / sizes[0])[rows], axis=1)
+        for centre, size, rows in zip(centres, sizes, near, strict=True)
     ]
+
+
+def _sizes(residuals: np.ndarray, places: list[np.ndarray]) -> list[np.ndarray]:
+    """How large a residual to expect of each row, by a log-linear fit that is held within the sizes seen."""
+    from sklearn.linear_model import RidgeCV
+
+    logs = np.log(np.abs(residuals) + (0.2 * np.abs(residuals).mean() or 1))
+    if len(logs) < NEIGHBOURS:
+        return [np.ones(len(place)) for place in places]
+    fitted = RidgeCV(np.logspace(-1, 4, 6)).fit(places[0], logs)
+    return [np.exp(fitted.predict(place).clip(logs.min(), logs.max())) for place in places]
 
 
 @dataclass(frozen=True)
@@ -133,6 +161,7 @@ class Forecast:
     spread: Spread  # the estimate, with its sampling error
     below: float  # how much lower and higher the method's own error may put the truth
     above: float
+    blind: float  # the share of rows that are unlike any which the judge knows
     readings: dict[str, float]
     limits: tuple[float, float]
 
@@ -155,29 +184,49 @@ def forecast(scorer: Scorer, y: np.ndarray, old: Side, new: Side, judged: Judge,
         kept = predictions if scorer.needs_scores else Predictions(predictions.predicted)
         return lambda rows: scorer(np.concatenate(labels[:, rows]), kept.take(np.tile(rows, DRAWS)))
 
-    believed, everything = expected(judged.known, old.model), np.arange(new.units.n)
-    offset = intervals.jackknife(lambda rows: scorer(y[rows], old.model.take(rows)) - believed(rows), old.units)
-    readings = {name: expected(found, new.model)(everything) + offset.value for name, found in judged.readings.items()}
+    scale, held_out = scorer.scale(y), scorer(y, old.model)
+    readings = {
+        name: held_out
+        + expected(found.new, new.model)(np.arange(new.units.n))
+        - expected(found.old, old.model)(np.arange(len(y)))
+        for name, found in judged.readings.items()
+    }
     value = sum(weight * readings[name] for name, weight in judged.weights.items())
-    luck = scorer.spread(posterior.drawn(judged.blend, scorer.task, 1, seed)[0], new.model, new.units)
-    scale = scorer.scale(y)
-    # Few rows may show no error at all, which does not make the figure exact.
-    error = math.hypot(offset.error, luck.error, scale / scorer.support(y), scale / new.units.n)
+    blind = 0.0 if judged.informed and scorer.task != "regression" else min(novel, judged.shift)
+    # Models are often surest of the rows least like their own, which is no reason to expect a gain there.
+    value -= blind * scorer.sign * max(scorer.sign * (value - held_out), 0)
 
-    shuffled = old.model.take(np.random.default_rng(seed).permutation(len(y)))
-    held_out, chance = scorer(y, old.model), scorer(y, shuffled)
-    rivals = [reading - value for name, reading in readings.items() if judged.weights[name] or judged.shift]
-    either = (ANY_SHIFT * judged.shift + DOUBT * judged.doubt) * scale
-    worse = SHARED_MISTAKES * judged.doubt * scale * _shared(scorer.task, y, old)
+    believed = expected(judged.readings["calibrated"].old, old.model)
+    offset = intervals.jackknife(lambda rows: scorer(y[rows], old.model.take(rows)) - believed(rows), old.units)
+    luck = scorer.spread(posterior.drawn(judged.blend, scorer.task, 1, seed)[0], new.model, new.units)
+    # Drawn labels are independent, but real ones stray from the judge together, as the held-out groups do.
+    grouped = old.units.group is not None and new.units.group is not None
+    ratio = two_sample.count(old.units) / two_sample.count(new.units) if grouped else old.units.n / new.units.n
+    together = 0.0 if old.units.independent else offset.error * math.sqrt(ratio)
+    # Few rows may show no error at all, which does not make the figure exact.
+    grain = scale / min(scorer.support(y) if scorer.is_share else len(y), new.units.n)
+    error = math.hypot(offset.error, np.maximum(luck.error, together), grain)
+
+    chance = scorer(y, old.model.take(np.random.default_rng(seed).permutation(len(y))))
+    fallible = judged.doubt + judged.shift * _error_rate(scorer.task, y, judged) * judged.informed
+    either = (ANY_SHIFT * judged.shift + DOUBT * fallible) * scale
+    worse = SHARED_MISTAKES * fallible * scale * _shared(scorer.task, y, old)
     if not judged.informed or scorer.task == "regression":
-        lead, change = abs(held_out - chance), abs(held_out - value)
-        worse += UNSEEN * min(novel, judged.shift) * lead + SHARED_MISTAKES * judged.shift * change
-        either += SHARED_MISTAKES * judged.shift * change
+        either += CHANGE * judged.shift * abs(held_out - value)
+        worse += UNSEEN * blind * abs(held_out - chance)
+    rivals = [reading - value for reading in readings.values()] if judged.shift or judged.explained else []
     below = math.hypot(either, min([0.0, *rivals])) + worse * (scorer.sign > 0)
     above = math.hypot(either, max([0.0, *rivals])) + worse * (scorer.sign < 0)
     limits = _limits(scorer)
+    bounded = {name: float(np.clip(reading, *limits)) for name, reading in readings.items()}
     spread = Spread(float(np.clip(value, *limits)), error, min(offset.units, luck.units))
-    return Forecast(spread, below, above, {name: float(np.clip(r, *limits)) for name, r in readings.items()}, limits)
+    return Forecast(spread, below, above, blind, bounded, limits)
+
+
+def _error_rate(task: str, y: np.ndarray, judged: Judge) -> float:
+    """The judge's own, on held-out rows: one that errs at home errs more abroad."""
+    known = judged.readings["calibrated"].old
+    return 0.0 if task == "regression" else float(np.mean(y != (known > 0.5 if y.ndim == 2 else known.argmax(axis=1))))
 
 
 def _shared(task: str, y: np.ndarray, old: Side) -> float:

@@ -23,14 +23,14 @@ def evidence(predictions: Predictions, task: Task, classes: int) -> np.ndarray:
 def calibrated(known: list[np.ndarray], y: np.ndarray, new: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Probabilities for the labelled rows and the new ones, from a weighted sum of logits and a bias for each class.
 
-    The penalty keeps few or nearly faultless labelled rows from driving the weights to extremes.
+    The penalty keeps few or nearly faultless labelled rows from driving the sum of the weights to extremes.
     """
     from scipy.optimize import minimize
 
     logits, count = np.stack(known), len(known)
     truth = y if y.ndim == 2 else y[:, None] == np.arange(logits.shape[2])
     start = np.append(np.full(count, 1 / count), np.zeros(logits.shape[2]))
-    stiffness = np.append(np.full(count, 10.0), np.full(logits.shape[2], 4.0))
+    stiffness = np.append(np.full(count, 0.5), np.full(logits.shape[2], 4.0))
 
     def probabilities(weights: np.ndarray, parts: np.ndarray) -> np.ndarray:
         summed = np.tensordot(weights[:count], parts, 1) + weights[count:]
@@ -38,6 +38,7 @@ def calibrated(known: list[np.ndarray], y: np.ndarray, new: list[np.ndarray]) ->
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         said, pull = probabilities(weights, logits), stiffness * (weights - start)
+        pull[:count] += 10 * (weights[:count].sum() - 1)
         right = np.where(truth, said, 1 - said) if y.ndim == 2 else said[truth]
         slope = np.append(np.tensordot(logits, said - truth), (said - truth).sum(axis=0))
         return pull @ (weights - start) / 2 - np.log(right + 1e-300).sum(), slope + pull

@@ -38,14 +38,18 @@ def placements(values: np.ndarray, among: np.ndarray) -> np.ndarray:
     return (np.searchsorted(among, values, "left") + np.searchsorted(among, values, "right")) / (2 * len(among))
 
 
+def count(units: Units) -> int:
+    """Groups, or rows where there are none."""
+    return units.n if units.group is None else len(np.unique(units.group))
+
+
 def auc(first: np.ndarray, second: np.ndarray, first_units: Units, second_units: Units) -> Spread:
     """The chance that a value of the second set exceeds one of the first, with the error of DeLong et al. (1988)."""
     above, below = intervals.mean(placements(second, first), second_units), placements(first, second)
     spread = above - intervals.mean(below, first_units)
     # Sets that happen not to overlap have no spread, so the error is never less than chance gives to so few units.
-    counts = [len(np.unique(u.group)) if u.group is not None else u.n for u in (first_units, second_units)]
     floor = np.sqrt(1 / (12 * len(first)) + 1 / (12 * len(second)))
-    rare = 1 / (counts[0] + counts[1])
+    rare = 1 / (count(first_units) + count(second_units))
     return Spread(above.value, float(np.max([spread.error, floor, rare])), spread.units)
 
 
@@ -64,12 +68,14 @@ def separate(features: np.ndarray, first: Units, second: Units, seed: int) -> Se
     moved = np.zeros(second.n)
     sides = np.split(features, [first.n])
     halves = [_halves(units, seed) for units in (first, second)]
-    if min(first.n, second.n) < FEWEST_ROWS or any(half.all() or not half.any() for half in halves):
+    if min(first.n, second.n) < FEWEST_ROWS or any(half.all() or not half.any() for half, _ in halves):
         return Separation(Spread(np.nan), moved)
     found = []
     for turn in (True, False):
-        direction = _discriminant(*(side[half == turn] for side, half in zip(sides, halves, strict=True)))
-        old, new = (np.flatnonzero(half != turn) for half in halves)
+        direction = _discriminant(
+            *(side[(half == turn) & inner] for side, (half, inner) in zip(sides, halves, strict=True))
+        )
+        old, new = (np.flatnonzero(half != turn) for half, _ in halves)
         scores = sides[0][old] @ direction, sides[1][new] @ direction
         found.append(auc(*scores, first.take(old), second.take(new)))
         moved[new] = (scores[1] - scores[0].mean()) / (scores[0].std() or 1)
@@ -77,12 +83,17 @@ def separate(features: np.ndarray, first: Units, second: Units, seed: int) -> Se
     return Separation(Spread(float(value), float(error), min(spread.units for spread in found)), moved)
 
 
-def _halves(units: Units, seed: int) -> np.ndarray:
-    """Groups stay whole, and so do stretches of time."""
+def _halves(units: Units, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of one half, and of the rows fit to learn from. Groups stay whole, and so do stretches of time."""
     if units.group is None and units.time is not None:
-        return units.blockings()[0] % 2 == 0
+        block, order = units.blockings()[0], np.argsort(units.time, kind="stable")
+        # The ends of a stretch resemble the neighbouring one, on which the classifier is scored.
+        inner = np.zeros(units.n, bool)
+        for rows in (order[block[order] == stretch] for stretch in range(block.max() + 1)):
+            inner[rows[len(rows) // 4 : len(rows) - len(rows) // 4]] = True
+        return block % 2 == 0, inner
     unit = np.arange(units.n) if units.group is None else np.unique(units.group, return_inverse=True)[1]
-    return np.random.default_rng(seed).permutation(unit.max(initial=-1) + 1)[unit] % 2 == 0
+    return np.random.default_rng(seed).permutation(unit.max(initial=-1) + 1)[unit] % 2 == 0, np.ones(units.n, bool)
 
 
 def _discriminant(first: np.ndarray, second: np.ndarray) -> np.ndarray:

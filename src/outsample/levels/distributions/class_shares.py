@@ -23,21 +23,21 @@ def describe(study: Study, name: str, found: Evidence, judged: Judge, result: Re
     before = np.bincount(y, minlength=len(classes)) / len(y)
     # Correcting for new shares is right only as far as they are what changed.
     trust = 1.0 if not judged.shift else judged.explained
-    corrected = judged.readings["new-shares"].mean(axis=0)
+    corrected = judged.readings["new-shares"].new.mean(axis=0)
     after = trust * corrected + (1 - trust) * judged.blend.mean(axis=0)
     alpha, table, moved, seen = study.alpha / (4 * len(codes)), [], False, False
     for code in codes:
-        old, new = judged.known[:, code], judged.readings["calibrated"][:, code]
+        old, new = (side[:, code] for side in judged.readings["calibrated"])
         change = _change(old, new, found.old.units, found.new.units)
         moved |= abs(change.value) > change.margin(alpha)
         # A judge that separates the class poorly shows only part of a change, and noise grows with the correction.
         reach = old[y == code].mean() - old[y != code].mean() if len(codes) > 1 else 1.0
         margin = change.margin() / max(reach, 0.05) + abs(corrected[code] - new.mean()) * (1 - trust)
-        margin += judged.shift * (judged.doubt + 0.1 * after[code])
+        margin += judged.shift * (judged.doubt + 0.1 * after[code] + abs(after[code] - before[code]))
         estimate = Estimate(after[code], max(after[code] - margin, 0), min(after[code] + margin, 1))
         where = {"model": name, **of_class(classes[code])}
         result.measure("class_share_estimate", estimate, len(new), **where)
-        threshold = _threshold(study.rule.threshold or 0.5, before[code], after[code])
+        threshold = _threshold(study.rule.threshold or 0.5, float(before[code]), estimate.value)
         result.measure("corrected_threshold", threshold, len(new), **where)
         row: list[Cell] = [classes[code], float(before[code]), estimate, threshold]
         if len(labelled):
@@ -51,7 +51,9 @@ def describe(study: Study, name: str, found: Evidence, judged: Judge, result: Re
     headings = ["Class", "Held-out rows", "Target, estimated", "Corrected threshold", "Target, measured"]
     caption = "A class's probability at the corrected threshold means what it meant at the usual one before."
     rows = [table[place] for place in order]
-    result.exhibits.append(Table(f"{about(study, name)}Class shares", headings[: len(rows[0])], rows, caption, not moved))
+    result.exhibits.append(
+        Table(f"{about(study, name)}Class shares", headings[: len(rows[0])], rows, caption, not moved)
+    )
 
     complete = len(labelled) >= 0.9 * len(target)
     if complete:
@@ -74,7 +76,9 @@ def _threshold(usual: float, before: float, after: float) -> float:
     return float(usual / (usual + (1 - usual) * ratio))
 
 
-def _judge(study: Study, name: str, before: np.ndarray, after: np.ndarray, verb: str, sure: bool, result: Result) -> None:
+def _judge(
+    study: Study, name: str, before: np.ndarray, after: np.ndarray, verb: str, sure: bool, result: Result
+) -> None:
     positive = study.scorer.positive
     code = int(np.abs(after - before).argmax()) if positive is None else positive
     low, high = sorted([before[code], after[code]])
@@ -82,10 +86,10 @@ def _judge(study: Study, name: str, before: np.ndarray, after: np.ndarray, verb:
         return
     usual = study.rule.threshold or 0.5
     advice = (
-        f"Calling it from a probability of {number(_threshold(usual, before[code], after[code]))} in place of {usual:g} "
-        "allows for that, with no retraining."
+        f"Calling it from a probability of {number(_threshold(usual, before[code], after[code]))} in place of "
+        f"{usual:g} allows for that, with no retraining."
         if sure
-        else "The inputs have changed in other ways too, which can mimic this: label some rows before moving thresholds."
+        else "The inputs have changed in other ways too, which can mimic this. Label some rows to confirm it."
     )
     message = (
         f"For {name}, the share of {study.samples.targets.classes[code]!r} {verb} {after[code]:.1%} in the target, "

@@ -12,7 +12,6 @@ from outsample.learn.learners import Learner
 from outsample.learn.predictors import OwnHead, Predictor
 from outsample.learn.scoring import Scoring
 from outsample.models.base import Model, Network
-from outsample.models.committee import Committee
 from outsample.models.resolve import resolve
 from outsample.stats import two_sample
 from outsample.stats.forecast import Side
@@ -42,8 +41,7 @@ def second_opinion(study: Study) -> tuple[Model | None, str]:
     if name is None or study.options.get("second_opinion") is not None:
         return None, "There is no second opinion"
     try:
-        options = {"device": study.options.get("device")}
-        model = Committee() if name == Committee.name else resolve(name, options, study.engine.cache)[0]
+        model = resolve(name, {"device": study.options.get("device")}, study.engine.cache)[0]
         model.attach(study.samples)
     except InputError:
         return None, f"The default second opinion, {name}, cannot be loaded"

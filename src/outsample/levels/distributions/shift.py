@@ -19,6 +19,7 @@ from outsample.study import Study
 
 NOTABLE_AUC = 0.6
 NOVEL = 0.95  # a row is novel if it is more remote than this share of the held-out rows
+MOST_BLIND = 0.5  # of the rows
 # On the metric's scale, where 1 is the whole range.
 NOTABLE_DROP, LARGE_DROP = 0.05, 0.2
 WIDEST_MARGIN = 0.15
@@ -45,7 +46,7 @@ def run(study: Study) -> Result:
         if study.rule.task == "classification":
             class_shares.describe(study, model.name, found, judged, result)
         _difference(study, model.name, found, judged, result)
-    judge = f"The second opinion is {second.name}" if second else f"{why}, so the model judges itself"
+    judge = f"The second opinion is `{second.name}`" if second else f"{why}, so the model judges itself"
     result.notes.append(
         f"{judge}. The estimate uses no label of the target. Its interval allows for sampling and for the method's own "
         "error, but no method without labels can see that the same inputs now deserve other labels."
@@ -99,14 +100,22 @@ def _compare(study: Study, scoring: Scoring, found: Evidence, expected: Forecast
     result.exhibits.append(Intervals(title, scorer.title, [bar for bar in bars if math.isfinite(bar[1].value)]))
     mine = (m for m in result.metrics if m.name.endswith("_estimate") and m.where.get("model") == name)
     rows = [[metric.where["method"], metric.name, metric.value] for metric in mine if "method" in metric.where]
-    result.exhibits.append(Table(f"{about(study, name)}Rival estimates", ["Method", "Figure", "Value"], rows, folded=True))
+    result.exhibits.append(
+        Table(f"{about(study, name)}Rival estimates", ["Method", "Figure", "Value"], rows, folded=True)
+    )
 
     measured = math.isfinite(actual.value)
-    said = f"estimated at {estimate} without labels" if math.isfinite(estimate.value) else "not estimable without labels"
-    said = f"{actual} on the target ({said})" if measured else f"{said} on the target"
-    opening = f"{about(study, name)}{scorer.title}" if len(study.models) > 1 else scorer.heading
-    result.summary.append(f"{opening} is {said}, against {number(before.value)} held out.")
-    if not measured and (estimate.low is None or estimate.high - estimate.low > 2 * WIDEST_MARGIN * scale):  # type: ignore[operator]
+    width = math.inf if estimate.low is None or estimate.high is None else estimate.high - estimate.low
+    unsure = width > 2 * WIDEST_MARGIN * scale or expected.blind > MOST_BLIND
+    said = (
+        f"{'only guessed' if unsure else 'estimated'} at {estimate}" if math.isfinite(estimate.value) else "undefined"
+    )
+    said = f"{actual}, and {said} without labels" if measured else said
+    result.summary.append(
+        f"{about(study, name)}{'on' if len(study.models) > 1 else 'On'} the target, {scorer.title} is {said}, against "
+        f"{number(before.value)} held out."
+    )
+    if unsure and not measured:
         message = (
             f"The {scorer.title} of {name} on the target cannot be known without labels: the rows are too few, or too "
             "far from the source, or the judges disagree. Label a random hundred of them, or pass a stronger "
@@ -114,9 +123,8 @@ def _compare(study: Study, scoring: Scoring, found: Evidence, expected: Forecast
         )
         result.find("estimate-uncertain", "info", message, model=name)
 
-    held_out = scorer.spread(scoring.y, scoring.predictions, scoring.units)
     if measured:
-        drop = held_out - scorer.spread(*truth)
+        drop = scorer.spread(scoring.y, scoring.predictions, scoring.units) - scorer.spread(*truth)
         drop = drop if scorer.sign > 0 else -drop
         result.measure(f"{scorer.name}_drop", drop.estimate(), len(labelled), model=name)
         if drop.value > NOTABLE_DROP * scale and drop.above(0, study.alpha / 2):
@@ -180,20 +188,24 @@ def _difference(study: Study, name: str, found: Evidence, judged: Judge, result:
     differing = {space: test.auc for space, test in tests.items() if test.auc.above(0.5, study.alpha / len(tests))}
     if not differing:
         testable = first.auc.known
-        result.summary[-1] += " No shift is seen." if testable else " There are too few rows or groups to test for shift."
+        result.summary[-1] += (
+            " No shift is seen." if testable else " There are too few rows or groups to test for shift."
+        )
         return
     space = max(differing, key=lambda space: differing[space].value)
     how = ["Mostly the class shares have changed."] * (judged.explained > 0.5)
     how += [f"The columns that moved most are {listing(moved)}."] * bool(moved)
     if novel.value > 2 * (1 - NOVEL):
-        how.append(f"{novel.value:.0%} of its rows are unlike any training row, against {1 - NOVEL:.0%} of held-out ones.")
+        how.append(f"{novel.value:.0%} of its rows are unlike the training rows, against {1 - NOVEL:.0%} held out.")
     notable = differing[space].value > NOTABLE_AUC
     message = (
         f"For {name}, the target's {space} can be told from those of held-out rows (AUC {number(differing[space].value)}"
         f", where 0.5 is chance). {' '.join([*how, ''])}Go by the figure for the target, not by the test score."
     )
     order = found.rows[np.argsort(-tests[space].moved, kind="stable")]
-    result.find("shift", "warning" if notable else "info", message, examples=map(str, target.ids[order[:10]]), model=name)
+    result.find(
+        "shift", "warning" if notable else "info", message, examples=map(str, target.ids[order[:10]]), model=name
+    )
     result.summary[-1] += f" The {space} have shifted{'' if notable else ' a little'}."
     strips = [
         ("The target's rows that moved most", target.examples(order[:6])),
@@ -214,7 +226,7 @@ def _columns(study: Study, name: str, found: Evidence, result: Result) -> list[s
         result.measure("column_shift", distance, len(new), model=name, column=column)
     caption = "0 is no change and 1 is no overlap: the largest share of rows by which the two distributions differ."
     rows = [[column, distance] for distance, column in distances[:30]]
-    table = Table(f"{about(study, name)}Columns that moved", ["Column", "Distance"], rows, caption)  # type: ignore[arg-type]
+    table = Table(f"{about(study, name)}Columns that moved", ["Column", "Distance"], rows, caption)
     result.exhibits.append(replace(table, folded=len(rows) > 12))
     chance = 1.63 * math.sqrt(1 / len(old) + 1 / len(new))  # Kolmogorov and Smirnov's 1% level
     return [column for distance, column in distances[:3] if distance > max(chance, distances[0][0] / 2)]

@@ -5,6 +5,7 @@ from scipy import special
 from outsample.data.schema import Change
 from outsample.errors import listing
 from outsample.results import Result, Severity
+from outsample.stats import two_sample
 from outsample.study import Study
 
 NOTABLE_SHARE = 0.02  # of the target's rows, beyond the source's own rate
@@ -45,13 +46,14 @@ def describe(study: Study, result: Result) -> None:
 
 
 def _severity(study: Study, change: Change) -> Severity | None:
+    assert study.target
     if change.kind == "lost":
         return "error"
     share = float(change.rows.mean())
     if change.kind == "retyped":
         return "error" if share > 0.5 else "warning"
     # Empty cells and new values come by chance too, and all the rows of a group may share one.
-    sizes = [len(set(s.group)) if s.group is not None else len(s) for s in (study.samples, study.target.samples)]  # type: ignore[union-attr]
+    sizes = [two_sample.count(samples.units) for samples in (study.samples, study.target.samples)]
     level = study.alpha / (4 * len(study.samples.inputs.columns))
     usual = special.betaincinv(change.usual * sizes[0] + 1, max((1 - change.usual) * sizes[0], 1e-9), 1 - level)
     least = special.betaincinv(share * sizes[1], (1 - share) * sizes[1] + 1, level)

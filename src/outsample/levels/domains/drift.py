@@ -1,11 +1,12 @@
 """`drift`: where a stream of rows began to change, in what, and what to do about it."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from outsample.engine.views import View
-from outsample.exhibits import Curves, Estimate, Table, number
+from outsample.exhibits import Cell, Curves, Estimate, Table, number
 from outsample.learn import backtest, spaces
 from outsample.learn.scoring import Scoring
 from outsample.levels.check import Check, about, needs_scored_rows
@@ -20,6 +21,7 @@ NOTABLE_AUC = 0.6
 NOTABLE_DROP = 0.05  # on the metric's scale, where 1 is the whole range
 WINDOWS, SHORTEST_WINDOW, MOST_WINDOWS = 50, 50, 500
 MOST_ROWS, MOST_REFERENCE_ROWS = 20_000, 2000
+PLACING_ALPHA = 0.02  # where the alarm is raised anyway, and only its place is in question
 TESTS = 4  # inputs and errors, each along the stream and against the source
 
 
@@ -29,9 +31,11 @@ class Stream:
 
     view: View
     rows: np.ndarray
+    moment: np.ndarray  # rows that share one are shuffled
     predictions: Predictions
     edges: np.ndarray  # where each window starts, and where the last ends
     reference: np.ndarray  # rows of the source that its inputs should resemble
+    declared: bool  # the user has said that the order is that of time
 
     def units(self, places: np.ndarray) -> Units:
         group = self.view.samples.group
@@ -43,14 +47,21 @@ class Stream:
     def truth(self, places: np.ndarray) -> tuple[np.ndarray, Predictions]:
         return self.view.samples.targets.y[self.rows[places]], self.predictions.take(places)
 
+    def snapped(self, place: int) -> int:
+        """The nearest place at which a moment begins."""
+        starts = np.flatnonzero(self.moment[1:] != self.moment[:-1]) + 1
+        return int(starts[np.abs(starts - place).argmin()]) if len(starts) else 0
+
     def row(self, place: int) -> int:
-        return int(self.view.samples.origin[self.rows[place]])
+        """In the data, the first row of this place's moment."""
+        return int(self.view.samples.origin[self.rows[self.moment == self.moment[place]]].min())
 
 
 @dataclass(frozen=True)
 class Onset:
     place: int  # 0 where the stream is steady but was never like the source
     said: str
+    differs: bool  # the stream as a whole differs from the source, which no order of its rows can explain
 
 
 def needs(study: Study) -> str | None:
@@ -95,22 +106,34 @@ def _stream(study: Study, scoring: Scoring) -> Stream:
         # A network embeds the rows that it was trained on unlike any others.
         trained = scoring.own is not None and bool(view.model.card.layers)
         reference = rows[:0] if trained else np.setdiff1d(scoring.pool, rows)
-    if (time := view.samples.time) is not None:
+    order, moment = np.arange(len(rows)), _moments(study, view, rows)
+    if moment is not None:
         # Rows of one moment are often sorted by class or by site, which is no change over time.
-        order = np.lexsort((np.random.default_rng(study.seed).random(len(rows)), time[rows]))
-    elif study.target and len(study.target.files) > 1:
-        order = np.lexsort((np.random.default_rng(study.seed).random(len(rows)), study.target.file))
-        order = np.arange(len(rows)) if study.options.get("window") else order
-    else:
-        order = np.arange(len(rows))
-    rows = rows[order]
+        order = np.lexsort((np.random.default_rng(study.seed).random(len(rows)), moment))
+    moment, rows = order if moment is None else moment[order], rows[order]
+    declared = view.samples.time is not None or bool(study.options.get("window")) or _is_glob(study)
     reference = study.sample(reference, MOST_REFERENCE_ROWS)
-    return Stream(view, rows, predictions.take(order), _edges(study, rows), reference)
+    return Stream(view, rows, moment, predictions.take(order), _edges(study, rows), reference, declared)
+
+
+def _is_glob(study: Study) -> bool:
+    return study.target is not None and len(study.target.files) > 1
+
+
+def _moments(study: Study, view: View, rows: np.ndarray) -> np.ndarray | None:
+    """What orders the rows, or None if their own order does."""
+    if view.samples.time is not None:
+        return view.samples.time[rows]
+    assert study.target
+    targets = view.samples.targets
+    y = targets.y[targets.labelled]
+    by_class = targets.task == "classification" and 1 < np.count_nonzero(np.diff(y)) + 1 == len(np.unique(y))
+    return study.target.file if by_class or (_is_glob(study) and not study.options.get("window")) else None
 
 
 def _edges(study: Study, rows: np.ndarray) -> np.ndarray:
     size, count = study.options.get("window"), len(rows)
-    if not size and study.target and len(study.target.files) > 1:
+    if not size and study.target and _is_glob(study):
         starts = np.flatnonzero(np.diff(study.target.file[rows], prepend=-1))
         if len(starts) <= len(study.target.files):  # else the files overlap in time
             return np.append(starts, count)
@@ -130,21 +153,24 @@ def _in_inputs(study: Study, scoring: Scoring, stream: Stream) -> tuple[Onset | 
     windows = np.split(features, np.searchsorted(places, stream.edges[1:-1]))
     distances = np.array([two_sample.mean_distance(known, window) for window in windows])
 
-    cuts = change_points(features, study.alpha / TESTS, seed)
-    for start, end in zip(cuts, [*cuts[1:], len(places)], strict=False):
-        sides = Units(start), Units(end - start)
-        auc = two_sample.separate(features[:end], *sides, seed).auc
-        # A stretch too short to fit a classifier on has passed the test only by being far out.
-        if not auc.value <= NOTABLE_AUC:
-            size = f" (AUC {number(auc.value)}, where 0.5 is chance)" if np.isfinite(auc.value) else ""
-            return Onset(int(places[start]), f"the inputs can be told from earlier ones{size}"), distances
+    whole = Spread(np.nan)
     if len(stream.reference):
         units = study.samples.units.take(reference), stream.view.samples.units.take(stream.rows[places])
-        auc = two_sample.separate(np.vstack([known, features]), *units, seed).auc
-        if auc.value > NOTABLE_AUC and auc.above(0.5, study.alpha / TESTS):
-            said_of = f"the inputs can be told from the source's (AUC {number(auc.value)}, where 0.5 is chance)"
-            return Onset(0, said_of), distances
-    return None, distances
+        whole = two_sample.separate(np.vstack([known, features]), *units, seed).auc
+    differs = whole.above(0.5, study.alpha / TESTS)
+    notable = differs and whole.value > NOTABLE_AUC
+    alpha = PLACING_ALPHA if notable else study.alpha / TESTS
+    for start, end in pairwise([*change_points(features, alpha, seed), len(places)]):
+        auc = two_sample.separate(features[:end], Units(start), Units(end - start), seed).auc.value
+        # A stretch too short to fit a classifier on has passed the test only by being far out.
+        if not auc <= NOTABLE_AUC:
+            return Onset(stream.snapped(places[start]), _told("earlier ones", auc), differs), distances
+    return Onset(0, _told("the source's", whole.value), True) if notable else None, distances
+
+
+def _told(others: str, auc: float) -> str:
+    size = f" (AUC {number(auc)}, where 0.5 is chance)" if np.isfinite(auc) else ""
+    return f"the inputs can be told from {others}{size}"
 
 
 def _in_errors(study: Study, scoring: Scoring, stream: Stream) -> Onset | None:
@@ -152,18 +178,20 @@ def _in_errors(study: Study, scoring: Scoring, stream: Stream) -> Onset | None:
     scorer, places = study.scorer, study.sample(stream.labelled(), 10 * MOST_ROWS)
     if len(places) < FEWEST_BLOCKS:
         return None
-    least = NOTABLE_DROP * scorer.scale(scoring.y)
-    cuts = change_points(_losses(study, *stream.truth(places)), study.alpha / TESTS, study.seed)
-    for start, end in zip(cuts, [*cuts[1:], len(places)], strict=False):
-        before, after = scorer(*stream.truth(places[:start])), scorer(*stream.truth(places[start:end]))
-        if scorer.sign * (before - after) > least:
-            return Onset(int(places[start]), f"{scorer.title} goes from {number(before)} to {number(after)}")
+    least, drop = NOTABLE_DROP * scorer.scale(scoring.y), Spread(np.nan)
     if study.target:
         held_out = scorer.spread(scoring.y, scoring.predictions, scoring.units)
         now = scorer.spread(*stream.truth(places), stream.view.samples.units.take(stream.rows[places]))
-        drop: Spread = held_out - now if scorer.sign > 0 else now - held_out
-        if drop.value > least and drop.above(0, study.alpha / TESTS):
-            return Onset(0, f"{scorer.title} is {number(now.value)}, against {number(held_out.value)} held out")
+        drop = held_out - now if scorer.sign > 0 else now - held_out
+    differs = drop.above(0, study.alpha / TESTS)
+    cuts = change_points(_losses(study, *stream.truth(places)), study.alpha / TESTS, study.seed)
+    for start, end in pairwise([*cuts, len(places)]):
+        before, after = scorer(*stream.truth(places[:start])), scorer(*stream.truth(places[start:end]))
+        if scorer.sign * (before - after) > least:
+            said = f"{scorer.title} goes from {number(before)} to {number(after)}"
+            return Onset(stream.snapped(places[start]), said, differs)
+    if differs and drop.value > least:
+        return Onset(0, f"{scorer.title} is {number(now.value)}, against {number(held_out.value)} held out", True)
     return None
 
 
@@ -189,7 +217,12 @@ def _windows(
         result.measure(scorer.name, scores[-1], len(places), model=name, window=window)
         result.measure("drift_distance", distances[window], end - start, model=name, window=window)
     curves = [
-        ("How far the inputs are from the source", "distance", [Estimate(float(value)) for value in distances], []),
+        (
+            "How far the inputs are from the source",
+            "distance",
+            [Estimate(float(value)) for value in distances],
+            [("as the source", 0.0)],
+        ),
         (f"{scorer.heading} over time", scorer.title, scores, [("held out", scorer(scoring.y, scoring.predictions))]),
     ]
     for signal, (title, axis, values, references) in zip(("inputs", "errors"), curves, strict=True):
@@ -199,30 +232,36 @@ def _windows(
             marks = [("change", max(int(np.searchsorted(starts[shown], place, "right")) - 1, 0))] if place else []
             series = [(axis, [values[window] for window in shown])]
             x = starts[shown].tolist()
-            result.exhibits.append(Curves(about(study, name) + title, "rows so far", axis, x, series, references, marks))
+            result.exhibits.append(
+                Curves(about(study, name) + title, "rows so far", axis, x, series, references, marks)
+            )
 
 
 def _backtest(study: Study, scoring: Scoring, stream: Stream, result: Result) -> str:
     """Each policy's score on the stream, and the advice that follows."""
     scorer, name = study.scorer, scoring.view.model.name
-    places, policies = backtest.replay(scoring, scorer, study.rule, stream.view, stream.rows, stream.predictions, study.seed)
-    if len(policies) < 2:
+    places, policies = backtest.replay(
+        scoring, scorer, study.rule, stream.view, stream.rows, stream.predictions, study.seed
+    )
+    if len(policies) == 1:
+        return "This model cannot be refitted or rethresholded here, so no remedy was backtested."
+    if not policies:
         return "Label some recent rows to learn whether it costs anything, and what would help."
-    y, units, rows = stream.truth(places)[0], stream.units(places), []
+    y, units, rows = stream.truth(places)[0], stream.units(places), list[list[Cell]]()
     gains = {policy: scorer.advantage(y, said, policies["never"], units) for policy, said in policies.items()}
     for policy, said in policies.items():
         score = scorer.estimate(y, said, units)
-        gain = None if policy == "never" else gains[policy].estimate()
+        lead = None if policy == "never" else gains[policy].estimate()
         result.measure(f"{scorer.name}_backtest", score, len(y), model=name, method=policy)
         if np.isfinite(score.value):
-            rows.append([backtest.TITLES[policy].capitalize(), score, gain])
+            rows.append([backtest.TITLES[policy].capitalize(), score, lead])
     caption = (
         "Each stretch is scored with only the labels that had arrived before it. The refitted policies use a fresh "
         f"{'linear probe' if scoring.view.model.card.layers else 'copy of the estimator'} on at most "
         f"{backtest.MOST_ROWS:,} rows."
     )
     result.exhibits.append(
-        Table(f"{about(study, name)}What would have helped", ["Policy", scorer.heading, "Gain"], rows, caption)  # type: ignore[arg-type]
+        Table(f"{about(study, name)}What would have helped", ["Policy", scorer.heading, "Gain"], rows, caption)
     )
     least = 0.01 * scorer.scale(y)
     # The policies are in order of cost, and a dearer one has to do clearly better.
@@ -246,12 +285,16 @@ def _conclude(study: Study, name: str, stream: Stream, found: dict[str, Onset], 
     # A change within the stream is the news, even if the stream never matched the source.
     first = min((onset.place for onset in found.values() if onset.place), default=0)
     result.measure("drift_start", stream.row(first), count, model=name)
-    result.measure("drift_window", np.searchsorted(stream.edges, first, "right") - 1, count, model=name)
+    result.measure("drift_window", int(np.searchsorted(stream.edges, first, "right")) - 1, count, model=name)
     parts = [f"from {_place(stream, onset.place)}, {onset.said}" for onset in found.values()]
     steady = "errors" not in found and len(stream.labelled(first)) >= FEWEST_BLOCKS
     message = f"For {name}, {'; '.join(parts)}. {'The errors have not clearly grown. ' * steady}{advice}"
-    result.find("drift", "warning", message, model=name)
-    result.summary.append(f"{opening}The {' and the '.join(found)} drift from {_place(stream, first)}. {advice}")
+    sure = stream.declared or any(onset.differs for onset in found.values())
+    if first and not stream.declared:
+        message += " The rows may merely be sorted: if their order is that of time, say so with `--window N`."
+    result.find("drift", "warning" if sure else "info", message, model=name)
+    when = " and ".join(f"in the {signal} from {_place(stream, onset.place)}" for signal, onset in found.items())
+    result.summary.append(f"{opening}There is drift {when}. {advice if sure else 'The rows may merely be sorted.'}")
 
 
 def _place(stream: Stream, place: int) -> str:
