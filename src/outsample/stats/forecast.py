@@ -194,7 +194,8 @@ def forecast(scorer: Scorer, y: np.ndarray, old: Side, new: Side, judged: Judge,
     value = sum(weight * readings[name] for name, weight in judged.weights.items())
     blind = 0.0 if judged.informed and scorer.task != "regression" else min(novel, judged.shift)
     # Models are often surest of the rows least like their own, which is no reason to expect a gain there.
-    value -= blind * scorer.sign * max(scorer.sign * (value - held_out), 0)
+    if scorer.name not in ("sensitivity", "specificity"):  # these gain whenever the answers lean their way
+        value -= blind * scorer.sign * max(scorer.sign * (value - held_out), 0)
 
     believed = expected(judged.readings["calibrated"].old, old.model)
     offset = intervals.jackknife(lambda rows: scorer(y[rows], old.model.take(rows)) - believed(rows), old.units)

@@ -199,8 +199,9 @@ def _difference(study: Study, name: str, found: Evidence, judged: Judge, result:
         how.append(f"{novel.value:.0%} of its rows are unlike the training rows, against {1 - NOVEL:.0%} held out.")
     notable = differing[space].value > NOTABLE_AUC
     message = (
-        f"For {name}, the target's {space} can be told from those of held-out rows (AUC {number(differing[space].value)}"
-        f", where 0.5 is chance). {' '.join([*how, ''])}Go by the figure for the target, not by the test score."
+        f"For {name}, the target's {space} can be told from those of held-out rows "
+        f"(AUC {number(differing[space].value)}, where 0.5 is chance). {' '.join([*how, ''])}Go by the figure for the "
+        "target, not by the test score."
     )
     order = found.rows[np.argsort(-tests[space].moved, kind="stable")]
     result.find(
