@@ -56,7 +56,8 @@ def load_target(data: Any, source: Samples, options: Mapping[str, Any], cache: C
     if not roles.get("time") and (time := columns.find("time", [n for n in table.order if n not in used])):
         roles["time"] = [time]
     rest = [name for name in table.order if name not in used and [name] != roles.get("time")]
-    samples = load(table, {**roles, "drop": rest}, cache, lambda table: outputs)
+    # The source has settled which columns are acceptable inputs.
+    samples = load(table, {**roles, "drop": rest, "lenient": True}, cache, lambda table: outputs)
     targets, unknown, unknown_classes = _labels(table, source, options.get("label_separator"))
     # A fitted model may ask for a column that is no input here, such as the group.
     blanks = {name: np.nan for name in source.table.frame if name not in samples.table.order}
