@@ -11,6 +11,7 @@ from outsample.data.population import read_population
 from outsample.data.samples import Samples
 from outsample.data.screen import Screened
 from outsample.data.splits import TRAIN, Fold
+from outsample.data.target import Target, load_target
 from outsample.engine.views import Engine, View
 from outsample.errors import InputError
 from outsample.learn import heads
@@ -41,6 +42,7 @@ class Study:
         self.series = [model for model in models if model.step is not None]
         self.models = self.series[-1:] or list(models)
         self.alpha = FALSE_ALARMS / KINDS_OF_WARNING / len(self.models)
+        self.second_opinion: Model | None = None  # the one that the user named
         self._classes = heads.read_classes(options.get("classes"))
         self._views: dict[tuple[int, int], View] = {}
         self._scorings: dict[Model, Scoring] = {}
@@ -54,6 +56,19 @@ class Study:
         if (key := (id(model), id(samples))) not in self._views:
             self._views[key] = self.engine.view(model, samples)
         return self._views[key]
+
+    @cached_property
+    def target(self) -> Target | None:
+        given = self.options.get("target")
+        return None if given is None else load_target(given, self.samples, self.options, self.engine.cache)
+
+    def target_view(self, model: Model) -> View:
+        """At the source's precision, or rounding would pass for a shift, and a grown target would miss the cache."""
+        assert self.target
+        view, source = self.view(model, self.target.samples), self.view(model)
+        view.precision = source.precision
+        view.doubt = source.doubt if model.card.head else 0.0
+        return view
 
     def sample(self, rows: np.ndarray, most: int) -> np.ndarray:
         """At most this many of the rows, drawn by the seed and left in order."""

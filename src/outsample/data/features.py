@@ -64,6 +64,7 @@ class Features(Inputs):
     def __init__(self, frame: pd.DataFrame, embedded: np.ndarray | None = None) -> None:
         """`embedded` hashes each row's stored embedding, which tells copies where the input itself is absent."""
         self._frame, self._embedded = frame, embedded
+        self.second_opinion = "committee" if len(frame.columns) else None
 
     def __len__(self) -> int:
         return len(self._frame)

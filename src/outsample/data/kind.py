@@ -28,6 +28,7 @@ class Inputs(ABC):
     kind: str
     raw_name: str  # what `raw` holds, in a reader's words
     default_model: str
+    second_opinion: str | None = None  # a strong model that is unlikely to share the mistakes of the user's
     hashes: np.ndarray  # of each row's content, uint64
     has_background = False  # whether `masks` and `composed` apply
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from outsample import threads
+from outsample.data.targets import Targets
 from outsample.engine.views import View
 from outsample.errors import InputError, first_line
 from outsample.learn.predictors import Rule
@@ -36,8 +37,9 @@ class Learner:
         return view.embeddings(self.layer, rows) if self.layer else self.model.features(view.samples, rows)
 
     def fit(self, view: View, rows: np.ndarray) -> "Trained":
-        x, targets = self.features(view, rows), view.samples.targets
-        y = targets.y[rows]
+        return self.fit_on(self.features(view, rows), view.samples.targets.y[rows], view.samples.targets)
+
+    def fit_on(self, x: Any, y: np.ndarray, targets: Targets) -> "Trained":
         if targets.task == "regression":
             return Trained(self, [self._fitted(x, y)], np.zeros(1, int), None)
         if targets.task == "multilabel":

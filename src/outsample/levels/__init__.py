@@ -1,7 +1,7 @@
 """The checks, by level. A new one is a file that defines `CHECK`, and a line here."""
 
-from outsample.levels.distributions import background, corruptions, subgroups
-from outsample.levels.domains import domains
+from outsample.levels.distributions import background, corruptions, shift, subgroups
+from outsample.levels.domains import domains, drift
 from outsample.levels.samples import capacity, cross_validation, leaks, population, score, shortcuts
 from outsample.levels.tasks import checkpoints, few_shot, incremental, unseen
 
@@ -15,7 +15,9 @@ CHECKS = (
     corruptions.CHECK,
     background.CHECK,
     subgroups.CHECK,
+    shift.CHECK,
     domains.CHECK,
+    drift.CHECK,
     unseen.CHECK,
     few_shot.CHECK,
     incremental.CHECK,

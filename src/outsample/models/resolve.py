@@ -16,6 +16,7 @@ from outsample.data.tables import natural_key
 from outsample.errors import InputError, first_line, unknown
 from outsample.models import estimators, stored
 from outsample.models.base import Model
+from outsample.models.committee import Committee
 from outsample.models.networks import checkpoints
 from outsample.models.networks.adapter import Source, TorchNetwork
 
@@ -81,6 +82,8 @@ def _open(
         file, _, function = text.rpartition(":")
         if text == estimators.Boosting.name:
             return estimators.Boosting()
+        if text == Committee.name:
+            return Committee()
         if form in stored.FORMS and rest:
             return stored.Stored(name, text, separator)
         if form == "sklearn" and rest:

@@ -29,6 +29,8 @@ Data = Annotated[
     Any, Help("A folder of images, or a Parquet, CSV, TSV or JSON Lines table, or a glob of tables.", argument=True)
 ]
 Test = Annotated[Any, Help("Test rows, from a second file or folder. DATA is then the training set.", "Data", "FILE")]
+Target = Annotated[Any, Help("New data to judge the model on. Labels are optional.", "Data", "DATA")]
+Window = Annotated[int | None, Help("Rows in each window of a stream; else one for each file.", "Data", "N", int)]
 Input = Annotated[Names, _column("The column of images, or a table's feature columns: a,b,c.")]
 Label = Annotated[Any, _column("The label column, or several 0/1 columns: a,b,c.")]
 Split = Annotated[Any, _column("The column that says train, validation or test.")]
@@ -60,6 +62,9 @@ Models = Annotated[
         "Model", "M", list[str],
     ),
 ]  # fmt: skip
+SecondOpinion = Annotated[
+    Any, Help("A strong, independent model, to estimate the score on --target with; or none.", "Model", "M")
+]
 Weights = Annotated[
     Place | Sequence[Place] | None,
     Help(

@@ -1,6 +1,6 @@
 """From a verb's options to a `Study`. Whatever is cheap to check is checked before anything slow begins."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,8 @@ def check_common(options: Mapping[str, Any]) -> None:
         raise unknown("--head", options["head"], heads.MODES)
     if not 0 <= options.get("seed", 0) < 2**32:
         raise InputError("--seed must be a whole number from 0 to 4294967295.")
+    if options.get("window") is not None and options["window"] < 1:
+        raise InputError("--window is a number of rows, from 1 up.")
     metric.built_in(options.get("metric"))
 
 
@@ -36,7 +38,7 @@ def claim_out(options: Mapping[str, Any]) -> None:
         folder.claim(Path(options["out"]).expanduser())
 
 
-def open_inputs(options: Mapping[str, Any], cache: Cache) -> tuple[Samples, list[Model]]:
+def open_inputs(options: Mapping[str, Any], cache: Cache, others: Sequence[Model] = ()) -> tuple[Samples, list[Model]]:
     """The samples, and the models, which have not met them yet."""
     models = resolve(options.get("model"), options, cache)
     hinted = {
@@ -44,7 +46,8 @@ def open_inputs(options: Mapping[str, Any], cache: Cache) -> tuple[Samples, list
         "hint": task_hint(options, models),
         "lenient": bool(models) and all(m.reads_table for m in models),
     }
-    samples = load(options["data"], hinted, cache, lambda table: [name for m in models for name in m.columns(table)])
+    every = [*models, *others]
+    samples = load(options["data"], hinted, cache, lambda table: [name for m in every for name in m.columns(table)])
     return samples, models or resolve(samples.inputs.default_model, options, cache)
 
 
@@ -53,12 +56,24 @@ def open_study(options: Mapping[str, Any]) -> Study:
     claim_out(options)
     cache = Cache.default()
     engine = Engine(cache, options["precision"])
-    samples, models = open_inputs(options, cache)
+    second = _second_opinion(options, cache)
+    samples, models = open_inputs(options, cache, second)
     require_labels(samples)
     series = models[0].step is not None
     samples = introduce(samples, models[-1:] if series else models, options)
+    for model in second:
+        model.attach(samples)
     engine.prepared = Prepared() if series else None
-    return Study(screen(samples), models, engine, options)
+    study = Study(screen(samples), models, engine, options)
+    study.second_opinion = second[0] if second else None
+    _ = study.target  # a wrong path is refused before any long work
+    return study
+
+
+def _second_opinion(options: Mapping[str, Any], cache: Cache) -> list[Model]:
+    given = options.get("second_opinion")
+    shared = {name: options.get(name) for name in ("device", "trust_pickle", "trust_remote_code")}
+    return [] if given is None or given == "none" else resolve([given], shared, cache)
 
 
 def introduce(samples: Samples, models: list[Model], options: Mapping[str, Any]) -> Samples:

@@ -27,6 +27,7 @@ class Images(Inputs):
     raw_name = f"raw pixels ({traits.SIDE} × {traits.SIDE})"
     default_model = "timm/resnet18.a1_in1k"
     has_background = True
+    second_opinion = "facebook/dinov2-small"
 
     def __init__(self, store: Store, rows: np.ndarray, cache: Cache, shelf: Shelf | None = None) -> None:
         self._store, self._rows, self._cache = store, rows, cache
