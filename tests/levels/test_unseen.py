@@ -81,3 +81,10 @@ def test_models_are_ranked_with_paired_intervals():
     assert report.metric("rank", model="embeddings:e").value == 1
     assert report.metric("g_confirmed_difference", model="embeddings:blurred", versus="embeddings:e").high < -0.3
     assert "Seen against unseen" in report.to_html()
+
+
+def test_unseen_classes_that_the_head_knows_are_pointed_out():
+    for classes, fires in ((["ant", "bee", "fox"], True), (["ant", "bee", "cat"], False)):
+        assert (
+            "not-unseen" in found(unseen((X, Y), made.network(3), classes=classes, unseen="eel,fox")).codes
+        ) == fires

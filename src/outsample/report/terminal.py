@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from outsample.report.report import Report
 
-MOST_ALARMS = 8
+MOST_ALARMS, MOST_REASONS = 8, 3
 LONG_TASK_SECONDS = 5
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "clear": "green", "absent": "dim"}
@@ -79,6 +79,8 @@ def _rows(report: "Report") -> list[_Row]:
             first, *rest = result.summary or [""]
             checks.append(_Row("ran" if result.level else "", "", result.check, first))
             checks += [_Row("", "", "", sentence) for sentence in rest]
+    if len(skipped) > MOST_REASONS:
+        skipped = {"the report says what each needs.": [r.check for r in report.results if r.status == "skipped"]}
     for reason, names in skipped.items():
         name, text = (
             (names[0], reason) if len(names) == 1 else (f"{len(names)} checks", f"{', '.join(names)}: {reason}")

@@ -1,4 +1,4 @@
-"""The rest of the `score` check: the other metrics, each class, calibration, confusions and mistakes."""
+"""Part of the `score` check: the other metrics, each class, calibration, confusions and mistakes."""
 
 import numpy as np
 

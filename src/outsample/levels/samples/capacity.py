@@ -10,7 +10,7 @@ from outsample.exhibits import Cell, Curves, Estimate, Table, number
 from outsample.learn.learners import Trained
 from outsample.learn.scoring import Scoring
 from outsample.levels.check import Check, about, needs_scored_rows
-from outsample.levels.samples.score import gap_rows
+from outsample.levels.samples.gaps import gap_rows
 from outsample.models import frames
 from outsample.results import Result
 from outsample.stats import bounds

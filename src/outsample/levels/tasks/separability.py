@@ -39,6 +39,9 @@ class Classes:
         return separation.best(layers, self.labels, self.units, self.first_half)
 
 
+Sides = list[tuple[Classes, dict[str, Separation]]]  # the unseen classes' layers, then perhaps the seen ones'
+
+
 def unseen_classes(study: Study) -> Classes | None:
     return _classes(study, "unseen", study.rows_of(study.unseen.classes))
 
@@ -80,3 +83,7 @@ def by_layer(view: View, classes: Classes, seed: int, *, knn: bool = True) -> di
             found[layer] = done[key]
             advance(1)
     return found
+
+
+def best_by_knn(layers: dict[str, Separation]) -> str:
+    return max(reversed(layers), key=lambda layer: (layers[layer].knn.value, layers[layer].nmi.value))

@@ -4,19 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from outsample.engine.views import View
 from outsample.errors import listing
-from outsample.exhibits import Cell, Cloud, Curves, Estimate, Exhibit, Gallery, Points, Table, Tabs, number
+from outsample.exhibits import Cell, Estimate, Exhibit, Points, Table, Tabs, number
 from outsample.levels.check import Check, about
-from outsample.levels.tasks.separability import Classes, by_layer, seen_classes, unseen_classes
+from outsample.levels.tasks import layer_views
+from outsample.levels.tasks.separability import Classes, Sides, best_by_knn, by_layer, seen_classes, unseen_classes
+from outsample.models.base import Model
 from outsample.results import Result
-from outsample.stats import projection, separation
+from outsample.stats import separation
 from outsample.stats.separation import Best, Separation
 from outsample.study import Study
 
 SMALLEST_GAIN = 0.02  # in AMI, of an inner layer over the last
 SMALLEST_SIGNAL = 0.01
-PICTURED_CLASSES, PICTURED_ROWS, NEAREST = 10, 60, 10
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,14 @@ def run(study: Study) -> Result:
         name = view.model.name
         view.compute(np.concatenate([part.rows for part in (unseen, seen) if part]))
         layers = by_layer(view, unseen, study.seed)
-        found[name] = _Scores(layers, unseen.best(layers))
+        best = unseen.best(layers)
+        found[name] = _Scores(layers, best)
         sides = [(unseen, layers)] + ([(seen, by_layer(view, seen, study.seed))] if seen else [])
-        references = _record(study, name, sides, found[name].best, raw_nmi, result)
+        references = _record(study, name, sides, best, raw_nmi, result)
         _judge(study, name, unseen, found[name], references, result)
-        details.append(
-            (name, [*_curves(sides, found[name].best, references), _pictures(study, view, sides, found[name].best)])
-        )
+        shown = [*layer_views.curves(sides, best, references), layer_views.pictures(study, view, sides, best)]
+        details.append((name, shown))
+        _own_classes(study, view.model, result)
     if len(found) > 1:
         _rank(study, unseen, found, result)
     result.exhibits += details[0][1] if len(details) == 1 else [Tabs("Each model in detail", details)]
@@ -68,10 +69,20 @@ def run(study: Study) -> Result:
     return result
 
 
+def _own_classes(study: Study, model: Model, result: Result) -> None:
+    match, classes = study.match(model), study.unseen.classes
+    if match is not None and (known := [study.samples.targets.classes[code] for code in classes[match.knows(classes)]]):
+        message = (
+            f"The head of {model.name} has outputs for {listing(known)}. If it was trained on them, they are not "
+            "unseen, and g flatters it."
+        )
+        result.find("not-unseen", "info", message, model=model.name)
+
+
 def _record(
     study: Study,
     name: str,
-    sides: list[tuple[Classes, dict[str, Separation]]],
+    sides: Sides,
     best: Best[str],
     raw_nmi: Estimate | None,
     result: Result,
@@ -88,16 +99,9 @@ def _record(
     unseen, layers = sides[0]
     count, names = len(unseen.rows), list(layers)
     result.measure("g_confirmed", best.confirmed.estimate, np.count_nonzero(~unseen.first_half), model=name)
-    for method, layer in (("nmi", best.layer), ("knn", _by_knn(layers)), ("confirmed", best.confirmed_layer)):
-        result.measure(
-            "best_layer",
-            names.index(layer),
-            count,
-            oracle=method != "confirmed",
-            model=name,
-            method=method,
-            layer=layer,
-        )
+    for method, layer in (("nmi", best.layer), ("knn", best_by_knn(layers)), ("confirmed", best.confirmed_layer)):
+        peeks = method != "confirmed"
+        result.measure("best_layer", names.index(layer), count, oracle=peeks, model=name, method=method, layer=layer)
     shuffled = separation.shuffled(layers[best.layer].clusters, unseen.labels, study.seed)
     result.measure("nmi_last", layers[names[-1]].nmi, count, model=name)
     result.measure("nmi_shuffled", shuffled, count, model=name)
@@ -107,10 +111,6 @@ def _record(
     return [(study.samples.inputs.raw_name, raw_nmi.value), ("shuffled labels", shuffled)]
 
 
-def _by_knn(layers: dict[str, Separation]) -> str:
-    return max(reversed(layers), key=lambda layer: (layers[layer].knn.value, layers[layer].nmi.value))
-
-
 def _judge(
     study: Study, name: str, unseen: Classes, scores: _Scores, references: list[tuple[str, float]], result: Result
 ) -> None:
@@ -118,12 +118,11 @@ def _judge(
     last, confirmed = list(layers)[-1], best.confirmed
     beside = [f"the last layer {number(layers[last].nmi.value)}"] * (len(layers) > 1)
     beside += [f"{title} {number(value)}" for title, value in references]
-    knn = "the same layer" if _by_knn(layers) == best.layer else f"`{_by_knn(layers)}` instead"
+    knn = "the same layer" if best_by_knn(layers) == best.layer else f"`{best_by_knn(layers)}` instead"
     result.summary.append(
         f"{about(study, name)}g is {number(best.g)} on {len(unseen.names)} unseen classes, at `{best.layer}` "
         f"({', '.join(beside)}); confirmed on held-out rows, {confirmed.estimate}."
-        + f" Nearest neighbours pick {knn}."
-        * (len(layers) > 1)
+        + (f" Nearest neighbours pick {knn}." if len(layers) > 1 else "")
     )
     if confirmed.estimate.value < SMALLEST_SIGNAL or not confirmed.above_chance(0.005):
         message = (
@@ -141,67 +140,6 @@ def _judge(
                 f"{best.confirmed_layer}`."
             )
             result.find("better-layer", "info", message, model=name, layer=best.confirmed_layer)
-
-
-def _curves(
-    sides: list[tuple[Classes, dict[str, Separation]]], best: Best[str], references: list[tuple[str, float]]
-) -> list[Exhibit]:
-    names = list(sides[0][1])
-
-    def series(metric: str) -> list[tuple[str, list[Estimate]]]:
-        return [
-            (f"{classes.role} classes", [getattr(scores, metric) for scores in layers.values()])
-            for classes, layers in sides
-        ]
-
-    columns = ["Layer", *(f"{metric} {classes.role}" for classes, _ in sides for metric in ("NMI", "AMI", "kNN"))]
-    rows: list[list[Cell]] = [
-        [name, *(getattr(layers[name], metric).value for _, layers in sides for metric in ("nmi", "ami", "knn"))]
-        for name in names
-    ]
-    return [
-        Curves(
-            "Do clusters follow the classes?", "layer", "NMI", names, series("nmi"), references,
-            [("g", names.index(best.layer))], caption="Bands are 95% intervals that take the clusters as given.",
-        ),
-        Curves(
-            "Are neighbours of the same class?", "layer", "kNN share", names, series("knn"),
-            marks=[("best", names.index(_by_knn(sides[0][1])))],
-            caption="The same-class share of each row's k nearest other rows, where k is its class's size less one.",
-        ),
-        Table("Every layer", columns, rows, folded=True),
-    ]  # fmt: skip
-
-
-def _pictures(study: Study, view: View, sides: list[tuple[Classes, dict[str, Separation]]], best: Best[str]) -> Tabs:
-    """The paper's figure 3, for every layer: the unseen classes, and seen ones as far as colours allow."""
-    shown = [
-        (f"{name} ({classes.role})", classes.rows[classes.labels == code])
-        for classes, _ in sides
-        for code, name in enumerate(classes.names[:PICTURED_CLASSES])
-    ][:PICTURED_CLASSES]
-    titles, rows = [title for title, _ in shown], np.concatenate([rows for _, rows in shown])
-    labels = np.repeat(np.arange(len(shown)), [len(rows) for _, rows in shown])
-    drawn = [study.sample(np.flatnonzero(labels == code), PICTURED_ROWS) for code in range(len(shown))]
-    clouds, nearest = {}, {}
-    for layer in view.model.card.layers:
-        x = view.embeddings(layer, rows)
-        plane = projection.plane(x, study.seed).round(4)
-        clouds[layer] = [(title, plane[part].tolist()) for title, part in zip(titles, drawn, strict=True)]
-        nearest[layer] = [rows[part] for part in projection.nearest_to_centres(x, labels, NEAREST)]
-    needed = np.unique(np.concatenate([part for parts in nearest.values() for part in parts]))
-    pictured = study.samples.inputs.kind != "table"
-    examples = dict(zip(needed, study.samples.examples(needed), strict=True)) if pictured else {}
-    tabs = []
-    for layer, cloud in clouds.items():
-        exhibits: list[Exhibit] = [Cloud("First two principal components", cloud)]
-        if pictured:
-            strips = [
-                (title, [examples[row] for row in part]) for title, part in zip(titles, nearest[layer], strict=True)
-            ]
-            exhibits.append(Gallery("Nearest to each class's centre", strips, keyed=True))
-        tabs.append((layer, exhibits))
-    return Tabs("What each layer sees", tabs, view.model.card.layers.index(best.layer))
 
 
 def _rank(study: Study, unseen: Classes, found: dict[str, _Scores], result: Result) -> None:
