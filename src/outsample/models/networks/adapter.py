@@ -1,10 +1,11 @@
 """Torch networks behind the `Model` interface. Importing this does not import torch."""
 
+import copy
 import math
 import os
 import platform
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ from outsample.cache import Arrays, Cache, digest
 from outsample.data.features import is_number
 from outsample.data.samples import Samples
 from outsample.errors import InputError, first_line, listing
-from outsample.models.base import Network
+from outsample.models.base import OUTPUTS, Network
 from outsample.models.networks.plan import Plan
 
 if TYPE_CHECKING:
@@ -72,6 +73,20 @@ class TorchNetwork(Network):
                 raise InputError(f"{self.name} cannot be loaded as an image model: {first_line(error)}.") from error
             self._session = Session(self.name, loaded, self._device)
         return self._session
+
+    def poolings(self) -> dict[str, dict[str, str]]:
+        usual = self._plan.taps[: len(self.card.layers)]
+        return {tap.name: {way.pooling: way.name for way in tap.poolings()} for tap in usual}
+
+    def reading(self, names: Sequence[str], *, head: bool = False) -> "TorchNetwork":
+        known = {way.name: way for tap in self._plan.taps for way in tap.poolings()}
+        if missing := [name for name in names if name not in known]:
+            raise InputError(f"{self.name} has no layer {listing(missing)}.")
+        narrowed = copy.copy(self)
+        narrowed.card = replace(self.card, layers=list(names), head=self.card.head if head else None)
+        taps = [known[name] for name in [*names, *[OUTPUTS] * (narrowed.card.head is not None)]]
+        narrowed._plan = replace(self._plan, card=narrowed.card, taps=taps)
+        return narrowed
 
     def field(self, layer: str) -> str:
         return next(tap.field for tap in self._plan.taps if tap.name == layer)

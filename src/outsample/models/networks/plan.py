@@ -6,6 +6,7 @@ from typing import Any, Literal
 from outsample.models.base import Card, Head
 
 STEM, POOLED, OUTPUT = "stem", "pooled", "output"
+_OVER_POSITIONS: tuple[Literal["mean", "deviation"], ...] = ("mean", "deviation")
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Tap:
     side: Literal["input", "output"] = "output"
     call: int = 0  # which use of a module that runs more than once
     key: str = ""  # the entry of an output that is a mapping
-    pooling: Literal["mean", "token"] = "mean"
+    pooling: Literal["mean", "token", "deviation"] = "mean"
     batch_axis: int = 0
     channel_axis: int = 1
     skip: int = 0  # leading register tokens, which stand for no patch
@@ -23,6 +24,13 @@ class Tap:
     @property
     def field(self) -> str:
         return f"{self.module}:{self.side}:{self.call}:{self.key}:{self.pooling}"
+
+    def poolings(self) -> list["Tap"]:
+        """The layer as it is usually read, then pooled in each other way, as `NAME:mean` or `NAME:deviation`."""
+        # The class token comes first, and stands for no patch.
+        patches = replace(self, skip=max(self.skip, 1)) if self.pooling == "token" else self
+        others = [replace(patches, name=f"{self.name}:{way}", pooling=way) for way in _OVER_POSITIONS]
+        return [self, *(tap for tap in others if tap.pooling != self.pooling)]
 
 
 @dataclass(frozen=True)

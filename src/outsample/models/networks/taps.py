@@ -1,9 +1,10 @@
 """Reading a layer: where in the network, and how its output is pooled to one vector for each row."""
 
+import math
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
@@ -38,12 +39,27 @@ def pool(x: Tensor, tap: Tap) -> Tensor:
         x = x[:, 0]
     elif x.ndim > 2:
         x = x.movedim(tap.channel_axis, -1)
-        if x.ndim == 4:
-            # Several times faster than mean() on channels-last bfloat16.
-            x = functional.avg_pool2d(x.permute(0, 3, 1, 2), x.shape[1:3])
+        x = x if x.ndim == 4 else x.flatten(1, -2)[:, tap.skip :]
+        if tap.pooling == "deviation":
+            # Centred first: in bfloat16, the mean square less the squared mean is mostly rounding.
+            x = _mean((x - _mean(x).to(x.dtype)).square_()).float().sqrt()
         else:
-            x = x.flatten(1, -2)[:, tap.skip :].mean(1, dtype=torch.float32)
-    return x.reshape(len(x), -1).to(torch.float32, copy=True)
+            x = _mean(x)
+    elif tap.pooling == "deviation":
+        x = x[:, :0]  # a vector has no positions to vary over
+    return x.reshape(len(x), math.prod(x.shape[1:])).to(torch.float32, copy=True)
+
+
+def _mean(x: Tensor) -> Tensor:
+    """Over the positions, whose axes lie between the rows' and the channels', and are kept."""
+    if x.ndim == 4:
+        # Several times faster than mean() on channels-last bfloat16.
+        return functional.avg_pool2d(x.permute(0, 3, 1, 2), x.shape[1:3]).permute(0, 2, 3, 1)
+    return x.mean(1, keepdim=True, dtype=torch.float32)
+
+
+class _AllRead(BaseException):
+    """Ends a forward pass early. It is no Exception, so that a network's own handlers let it through."""
 
 
 Reader = Callable[[Tensor], dict[str, Tensor]]
@@ -53,7 +69,10 @@ Reader = Callable[[Tensor], dict[str, Tensor]]
 def reading(
     module: nn.Module, taps: Sequence[Tap], call: Callable[[Tensor], Any], *, gradients: bool = False
 ) -> Iterator[Reader]:
-    """A function from a batch to each tap's pooled value. The hooks go when the block ends."""
+    """A function from a batch to each tap's pooled value, which runs the network no further than the last tap.
+
+    The hooks go when the block ends.
+    """
     state = threading.local()
 
     def hook(tap: Tap) -> Callable[..., None]:
@@ -61,12 +80,14 @@ def reading(
             state.calls[tap.name] += 1
             if state.calls[tap.name] == tap.call + 1 and (value := tapped(tap, args, kwargs, output)) is not None:
                 state.found[tap.name] = pool(value, tap)
+                if len(state.found) == len(taps):
+                    raise _AllRead
 
         return record
 
     def read(batch: Tensor) -> dict[str, Tensor]:
         state.calls, state.found = Counter(), {}
-        with torch.inference_mode(not gradients):
+        with torch.inference_mode(not gradients), suppress(_AllRead):
             call(batch)
         return state.found
 
