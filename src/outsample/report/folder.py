@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 ROWS_NAME = "rows.parquet"
 USUAL_NAMES = (JSON_NAME, HTML_NAME, ROWS_NAME, "leaks.csv")
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
+_MODEL = ".safetensors"
 
 # A sign alone is a common label, and a signed number is a number: a spreadsheet runs neither.
 _FORMULA = re.compile(r"\s*(?:[=@]|[+-](?!(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?\Z)).", re.DOTALL)
@@ -30,6 +31,8 @@ def claim(folder: Path, names: Collection[str] = USUAL_NAMES) -> None:
     if not os.access(nearest, os.W_OK | os.X_OK):
         raise InputError(f"{nearest} is not writable. Choose another --out.")
     ours = _own_files(folder)
+    if any(name.endswith(_MODEL) for name in ours) and not any(name.endswith(_MODEL) for name in names):
+        raise InputError(f"{folder} holds a fitted model, which this run would remove. Choose another --out.")
     if others := [name for name in names if name not in ours and os.path.lexists(folder / name)]:
         raise InputError(
             f"{folder} holds {listing(others)}, which outsample did not write and will not overwrite. "
@@ -37,7 +40,7 @@ def claim(folder: Path, names: Collection[str] = USUAL_NAMES) -> None:
         )
 
 
-def write_run(folder: Path, document: dict[str, Any], html: str, tables: Mapping[str, "pd.DataFrame"]) -> None:
+def write_run(folder: Path, document: dict[str, Any], html: str, files: Mapping[str, "pd.DataFrame | bytes"]) -> None:
     names = set(document["files"])
     claim(folder, sorted(names))
     stale = _own_files(folder) - names
@@ -47,8 +50,12 @@ def write_run(folder: Path, document: dict[str, Any], html: str, tables: Mapping
     _write_json(pending, folder / JSON_NAME)
     for name in stale:
         (folder / name).unlink(missing_ok=True)
-    for name, frame in tables.items():
-        write_table(frame, folder / name)
+    for name, content in files.items():
+        if isinstance(content, bytes):
+            with atomic(folder / name) as draft:
+                draft.write_bytes(content)
+        else:
+            write_table(content, folder / name)
     with atomic(folder / HTML_NAME) as draft:
         draft.write_text(html, encoding="utf-8")
     _write_json(document, folder / JSON_NAME)

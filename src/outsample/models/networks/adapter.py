@@ -15,8 +15,8 @@ from outsample.cache import Arrays, Cache, digest
 from outsample.data.features import is_number
 from outsample.data.samples import Samples
 from outsample.errors import InputError, first_line, listing
-from outsample.models.base import OUTPUTS, Network
-from outsample.models.networks.plan import Plan
+from outsample.models.base import OUTPUTS, Head, Network
+from outsample.models.networks.plan import Plan, Tap
 
 if TYPE_CHECKING:
     from outsample.models.attacks import Attack
@@ -82,9 +82,34 @@ class TorchNetwork(Network):
         known = {way.name: way for tap in self._plan.taps for way in tap.poolings()}
         if missing := [name for name in names if name not in known]:
             raise InputError(f"{self.name} has no layer {listing(missing)}.")
+        own = self.card.head if head else None
+        return self._narrowed([known[name] for name in [*names, *[OUTPUTS] * (own is not None)]], own)
+
+    @property
+    def taps(self) -> list[dict[str, Any]]:
+        """Where its layers are read, as JSON. `with_taps` finds them again, whatever the default layers are by then."""
+        return [asdict(tap) for tap in self._plan.taps]
+
+    def with_taps(self, taps: Sequence[dict[str, Any]]) -> "TorchNetwork":
+        return self._narrowed([Tap(**tap) for tap in taps], None)
+
+    def content_digest(self) -> str:
+        """Of the weights and the preprocessing. Unlike `key`, it is the same on any machine and with any library."""
+        if self._source.identity is not None:
+            return digest(self._source.identity)
+        return digest(self.session.weights_digest(), self.preprocessing_key)
+
+    def probe(self) -> list[float] | None:
+        """Some of what it gives for a made-up input, if it is the user's own code, of which no digest is known."""
+        if self._source.identity is not None:
+            return None
+        batch = np.sin(np.arange(2 * math.prod(self._plan.shape)) ** 2.0).reshape(2, *self._plan.shape)
+        found = next(self.forward(iter([batch.astype(np.float32)]), "float32"))
+        return [float(value) for values in found.values() for value in values[0, :8]]
+
+    def _narrowed(self, taps: list[Tap], head: Head | None) -> "TorchNetwork":
         narrowed = copy.copy(self)
-        narrowed.card = replace(self.card, layers=list(names), head=self.card.head if head else None)
-        taps = [known[name] for name in [*names, *[OUTPUTS] * (narrowed.card.head is not None)]]
+        narrowed.card = replace(self.card, layers=[tap.name for tap in taps if tap.name != OUTPUTS], head=head)
         narrowed._plan = replace(self._plan, card=narrowed.card, taps=taps)
         return narrowed
 

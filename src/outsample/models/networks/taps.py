@@ -40,11 +40,7 @@ def pool(x: Tensor, tap: Tap) -> Tensor:
     elif x.ndim > 2:
         x = x.movedim(tap.channel_axis, -1)
         x = x if x.ndim == 4 else x.flatten(1, -2)[:, tap.skip :]
-        if tap.pooling == "deviation":
-            # Centred first: in bfloat16, the mean square less the squared mean is mostly rounding.
-            x = _mean((x - _mean(x).to(x.dtype)).square_()).float().sqrt()
-        else:
-            x = _mean(x)
+        x = _deviation(x) if tap.pooling == "deviation" else _mean(x)
     elif tap.pooling == "deviation":
         x = x[:, :0]  # a vector has no positions to vary over
     return x.reshape(len(x), math.prod(x.shape[1:])).to(torch.float32, copy=True)
@@ -56,6 +52,11 @@ def _mean(x: Tensor) -> Tensor:
         # Several times faster than mean() on channels-last bfloat16.
         return functional.avg_pool2d(x.permute(0, 3, 1, 2), x.shape[1:3]).permute(0, 2, 3, 1)
     return x.mean(1, keepdim=True, dtype=torch.float32)
+
+
+def _deviation(x: Tensor) -> Tensor:
+    # Centred first: in bfloat16, the mean square less the squared mean is mostly rounding.
+    return _mean((x - _mean(x).to(x.dtype)).square_()).float().sqrt()
 
 
 class _AllRead(BaseException):

@@ -1,0 +1,185 @@
+"""Choosing a recipe, by how well it does on whatever the goal holds out of the training rows.
+
+Every source of features is tried with the usual heads, and the best is then tried in every other way. Candidates share
+their decompositions: one projection for each source, and one of the within-class covariance for each fold.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby, product
+
+import numpy as np
+from scipy import special
+
+from outsample import progress
+from outsample.data.splits import Fold
+from outsample.learn import recipes, sources
+from outsample.learn.problem import Problem
+from outsample.learn.recipes import Alignment, Balance, HeadName, Recipe, Solver, Source
+from outsample.stats import information, selective
+from outsample.stats.kmeans import kmeans
+from outsample.stats.readout import Readout
+from outsample.stats.scores import Predictions
+
+SEARCH_ROWS, MOST_SEARCH_ROWS = 2400, 10_000  # the second where classes are many
+FOLDS, DOMAIN_FOLDS, CLASS_FOLDS = 3, 4, 4
+HELD_OUT_CLASSES, CLUSTERED_ROWS = 5, 400
+FEWEST_OF_CELL = 5  # a group's class with fewer rows is too noisy to be called the worst
+SHRINKAGES = (1e-3, 1e-2, 1e-4, 1e-1, 1e-5)  # a tie goes to the earlier
+DIMENSIONS = (128, 32)
+
+
+@dataclass(frozen=True)
+class Trial:
+    recipe: Recipe
+    score: float  # higher is better; it chose, so it flatters
+
+
+@dataclass(frozen=True)
+class Choice:
+    recipe: Recipe
+    trials: list[Trial]
+    held_out: str  # "rows", "domains" or "classes"
+    rows: int
+
+
+def search(problem: Problem) -> Choice:
+    most = int(np.clip(8 * problem.labels.classes, SEARCH_ROWS, MOST_SEARCH_ROWS))
+    evenly = problem.labels.cell if problem.goal == "groups" else None
+    bench = _Bench(problem.take(problem.some(most, evenly)))
+    candidates = [
+        sources.sources(place, f"{name}: " * (len(problem.backbones) > 1), poolings, bench.features)
+        for place, (name, poolings) in enumerate(problem.backbones)
+    ]
+    with progress.task("Searching", sum(map(len, candidates)) + 1) as advance:
+        trials, leaders = [], []
+        for group in candidates:
+            start = len(trials)
+            for source in group:
+                trials += bench.run(bench.usual(source))
+                advance(1)
+            leaders.append(_best(trials[start:]).source)
+        if len(leaders) > 1:
+            trials += bench.run(bench.usual(sources.joined(leaders)))
+        tried = {trial.recipe for trial in trials}
+        trials += bench.run(recipe for recipe in bench.variants(_best(trials)) if recipe not in tried)
+        advance(1)
+    chosen = _best(trials)
+    if problem.target and bench.held_out != "domains":
+        # Nothing here resembles the shift, so there is no testing it. The mildest alignment is taken.
+        chosen = replace(chosen, alignment="target-mean")
+    return Choice(chosen, trials, bench.held_out, len(bench.problem))
+
+
+def _best(trials: Sequence[Trial]) -> Recipe:
+    return max(trials, key=lambda trial: np.nan_to_num(trial.score, nan=-np.inf)).recipe
+
+
+def worst_cell(right: np.ndarray, cell: np.ndarray) -> int:
+    counts = np.bincount(cell)
+    large = counts >= min(FEWEST_OF_CELL, counts.max())
+    return int(np.where(large, np.bincount(cell, right) / np.maximum(counts, 1), np.inf).argmin())
+
+
+class _Bench:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.labels = problem, problem.labels
+        self.features = {
+            (place, name): problem.bank.read((place, name), problem.rows)
+            for place, (_, poolings) in enumerate(problem.backbones)
+            for ways in poolings.values()
+            for name in ways.values()
+        }
+        self.held_out, self.folds = self._folds()
+        # A decomposition costs the cube of its width, so few rows get few axes, or it would outweigh their pass.
+        self.width = int(np.clip(len(problem) // 4, 48, recipes.WIDTH))
+        self._projected: dict[Source, np.ndarray] = {}
+
+    def _folds(self) -> tuple[str, list[Fold]]:
+        problem = self.problem
+        if problem.goal == "classes" and (folds := problem.class_folds(CLASS_FOLDS, HELD_OUT_CLASSES)):
+            few = (test[problem.take(test).some(CLUSTERED_ROWS, self.labels.y[test])] for _, test in folds)
+            return "classes", [Fold(fold.train, test) for fold, test in zip(folds, few, strict=True)]
+        if problem.goal == "domains" and (folds := problem.domain_folds(DOMAIN_FOLDS)):
+            return "domains", folds
+        return "rows", problem.row_folds(FOLDS)
+
+    def usual(self, source: Source) -> list[Recipe]:
+        if self.held_out == "classes":
+            return [Recipe(source), *(Recipe(source, shrinkage, "cosine") for shrinkage in (None, *SHRINKAGES[:3]))]
+        balance: Balance = "groups" if self.problem.goal == "groups" else "none"
+        heads: tuple[HeadName, ...] = ("nearest-mean", "cosine", "ridge")
+        return [Recipe(source, shrinkage, head, None, balance) for shrinkage in SHRINKAGES[:3] for head in heads]
+
+    def variants(self, best: Recipe) -> list[Recipe]:
+        """The best so far with every shrinkage and head; then with each other dimension, balance and alignment."""
+        heads: list[HeadName] = ["nearest-mean", "cosine"]
+        balances: list[Balance] = []
+        alignments: list[Alignment] = []
+        if self.held_out != "classes":
+            heads.append("ridge")
+            counts = np.unique(self.labels.y, return_counts=True)[1]
+            if self.problem.goal == "groups" or counts.max() > 1.5 * counts.min():
+                balances = ["none", "classes"]
+        if self.problem.goal == "domains" and len(np.unique(self.labels.domain)) > 1:
+            heads.append("ensemble")
+            alignments = ["centred", "projected"]
+        if self.held_out == "domains" and self.problem.target:
+            alignments += ["target-mean", "target-coral"]
+        axes = self._z(best.source).shape[1]
+        ways = [best, *(replace(best, dimension=dimension) for dimension in DIMENSIONS if dimension < axes)]
+        ways += [replace(best, balance=balance) for balance in balances if balance != best.balance]
+        ways += [replace(best, alignment=alignment) for alignment in alignments]
+        return [
+            replace(way, shrinkage=shrinkage, head=head)
+            for way, shrinkage, head in product(ways, (*SHRINKAGES, None), heads)
+            if (shrinkage or head in ("nearest-mean", "cosine")) and (head != "ensemble" or way.alignment == "none")
+        ]
+
+    def run(self, candidates: Iterable[Recipe]) -> list[Trial]:
+        trials = []
+        for shared, group in groupby(candidates, lambda recipe: replace(recipe, shrinkage=None, head="cosine")):
+            alike = list(group)
+            z = self._z(shared.source)[:, : shared.dimension]
+            outcomes: list[list[np.ndarray]] = [[] for _ in alike]
+            for train, test in self.folds:
+                labels = self.labels.take(train)
+                # A held-out domain's rows, without their labels, stand in for the target.
+                fitted, change = recipes.align(z[train], labels, shared.alignment, z[test])
+                solver, new = Solver.of(fitted, labels, shared.balance), change(z[test]) if change else z[test]
+                for recipe, found in zip(alike, outcomes, strict=True):
+                    readout = solver.readout(recipes.UNPROJECTED, recipe.shrinkage, recipe.head)
+                    found.append(self._outcome(readout, new, self.labels.y[test]))
+            trials += [Trial(recipe, self._score(found)) for recipe, found in zip(alike, outcomes, strict=True)]
+        return trials
+
+    def _z(self, source: Source) -> np.ndarray:
+        if source not in self._projected:
+            parts = [self.features[field] for field in source.fields]
+            projection = recipes.project(parts, source.standardised, self.width, self.problem.seed)
+            self._projected[source] = projection(np.hstack(parts))
+        return self._projected[source]
+
+    def _outcome(self, readout: Readout, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+        if self.held_out == "classes":
+            return kmeans(readout.embedding(z), len(np.unique(y)), self.problem.seed)
+        return readout.scores(z)
+
+    def _score(self, outcomes: list[np.ndarray]) -> float:
+        if not outcomes:
+            return np.nan
+        tests = [fold.test for fold in self.folds]
+        if self.held_out == "rows":  # pooled, since a fold alone may lack a class
+            tests, outcomes = [np.concatenate(tests)], [np.concatenate(outcomes)]
+        return float(np.mean([self._judged(found, test) for found, test in zip(outcomes, tests, strict=True)]))
+
+    def _judged(self, outcome: np.ndarray, test: np.ndarray) -> float:
+        y, scorer = self.labels.y[test], self.problem.scorer
+        if self.held_out == "classes":
+            return information.ami(outcome, y)
+        predicted = outcome.argmax(axis=1)
+        if self.problem.goal == "groups":
+            right, cell = predicted == y, self.labels.cell[test]
+            return float(right[cell == worst_cell(right, cell)].mean())
+        shares = special.softmax(selective.sharpness(outcome, y) * outcome, axis=1) if scorer.needs_scores else None
+        return scorer.sign * scorer(y, Predictions(predicted, shares))

@@ -1,0 +1,1 @@
+"""The predictors that `fit` makes: their stored form, their backbones, and their adapter."""

@@ -1,0 +1,126 @@
+"""A predictor as data, and as the two files of a run folder. Every later release must go on reading these."""
+
+import json
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import xxhash
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+from outsample.errors import InputError, first_line
+from outsample.stats.moments import Linear, Moments
+from outsample.stats.readout import Affine, Readout
+
+FORMAT = 1
+JSON_NAME, ARRAYS_NAME = "predictor.json", "predictor.safetensors"
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """Where a backbone is, and how to tell that it is still the same."""
+
+    name: str  # as the user gave it
+    source: str | None = None  # a hub name or an absolute path; None for a Python object, and for columns
+    revision: str | None = None
+    weights: str | None = None
+    digest: str | None = None
+    probe: list[float] | None = None  # what it gives for a made-up input, where its code is the user's
+    precision: str | None = None
+    taps: list[dict[str, Any]] = field(default_factory=list)  # the layers that are read; it runs no further
+    columns: list[str] | None = None  # of a table, where these are the features
+
+
+class Calibration(NamedTuple):
+    """Independent rows that fitted and chose nothing, projected."""
+
+    z: np.ndarray
+    y: np.ndarray
+
+
+@dataclass(frozen=True)
+class Saved:
+    classes: list[str]
+    goal: str
+    recipe: dict[str, Any]
+    backbones: list[Backbone]
+    features: list[tuple[int, str]]  # a backbone's position and a layer's name, in the order that they are joined
+    readout: Readout
+    moments: Moments
+    calibration: Calibration
+    used: np.ndarray  # content hashes of the rows that it was fitted, chosen or calibrated on
+
+    def files(self) -> dict[str, bytes]:
+        readout = self.readout
+        parts = {
+            "projection": readout.projection._asdict(),
+            "whitening": readout.whitening._asdict(),
+            "head": readout.head._asdict(),
+            "moments": vars(self.moments),
+            "calibration": self.calibration._asdict(),
+            "classes": {"centres": readout.centres},
+            "rows": {"hashes": self.used},
+        }
+        arrays = save({f"{a}.{b}": np.ascontiguousarray(x) for a, part in parts.items() for b, x in part.items()})
+        limits = {name: getattr(readout, name) for name in ("farthest", "least_cosine")}
+        document = {
+            "format": FORMAT,
+            "classes": self.classes,
+            "goal": self.goal,
+            "recipe": self.recipe,
+            "backbones": [asdict(backbone) for backbone in self.backbones],
+            "features": self.features,
+            "readout": {"normalised": readout.normalised, "sharpness": readout.sharpness}
+            | {name: limit for name, limit in limits.items() if np.isfinite(limit)},
+            "arrays_digest": xxhash.xxh3_128_hexdigest(arrays),
+        }
+        return {JSON_NAME: json.dumps(document, indent=1, allow_nan=False).encode() + b"\n", ARRAYS_NAME: arrays}
+
+
+def read(folder: Path) -> Saved:
+    try:
+        document = json.loads((folder / JSON_NAME).read_bytes())
+        if document["format"] > FORMAT:
+            raise InputError(
+                f"The predictor in {folder} has format {document['format']}, and this version reads up to {FORMAT}. "
+                "Upgrade outsample."
+            )
+        content = (folder / ARRAYS_NAME).read_bytes()
+        if xxhash.xxh3_128_hexdigest(content) != document["arrays_digest"]:
+            raise ValueError(f"{ARRAYS_NAME} is not the file that was written with {JSON_NAME}")
+        return _from(document, load(content))
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
+        raise InputError(
+            f"The predictor in {folder} is damaged ({first_line(error)}). Copy it again, or fit it again."
+        ) from error
+
+
+def _from(document: dict[str, Any], arrays: dict[str, np.ndarray]) -> Saved:
+    def part(name: str) -> dict[str, np.ndarray]:
+        return {key.partition(".")[2]: array for key, array in arrays.items() if key.startswith(f"{name}.")}
+
+    readout = Readout(
+        Affine(**part("projection")),
+        Affine(**part("whitening")),
+        head=Linear(**part("head")),
+        centres=arrays["classes.centres"],
+        **document["readout"],
+    )
+    known = {item.name for item in fields(Backbone)}
+    if len(document["classes"]) != len(readout.centres):
+        raise ValueError("its classes and its head differ in number")
+    return Saved(
+        document["classes"],
+        document["goal"],
+        document["recipe"],
+        [Backbone(**{key: item[key] for key in known & item.keys()}) for item in document["backbones"]],
+        [(int(position), name) for position, name in document["features"]],
+        readout,
+        Moments(**part("moments")),
+        Calibration(**part("calibration")),
+        arrays["rows.hashes"],
+    )
