@@ -121,17 +121,16 @@ def domains(folder: Path) -> None:
 
 
 def groups(folder: Path) -> None:
-    """Animals against things, in a frame whose colour gives the class away in 95% of the training rows."""
-    frame = pd.read_parquet(folder / "cifar-flowers.parquet")
-    animals, things = ["bear", "beaver", "camel", "cattle"], ["bed", "bottle", "bowl", "can"]
-    frame = frame[frame["label"].isin(animals + things)]
-    y = frame["label"].isin(animals).to_numpy()
-    red = y ^ (np.random.default_rng(0).random(len(y)) < np.where(frame["split"] == "train", 0.05, 0.5))
+    """Poppies and sunflowers against orchids and roses, in a frame whose colour tells them apart in 95% of training."""
+    frame, rng = pd.read_parquet(folder / "cifar-flowers.parquet"), np.random.default_rng(0)
+    frame = frame[frame["label"].isin(["poppy", "sunflower", "orchid", "rose"])]
+    y, training = frame["label"].isin(["poppy", "sunflower"]).to_numpy(), rng.random(len(frame)) < 0.7
+    red = y ^ (rng.random(len(y)) < np.where(training, 0.05, 0.5))
     x = np.zeros((len(y), 48, 48, 3), np.uint8) + np.where(red[:, None], [200, 0, 0], [0, 0, 200])[
         :, None, None
     ].astype(np.uint8)
     x[:, 8:40, 8:40] = [np.asarray(Image.open(io.BytesIO(cell["bytes"])).convert("RGB")) for cell in frame["image"]]
-    report = outsample.fit((x, y), RESNET, goal="groups", group=red, split=frame["split"].to_numpy())
+    report = outsample.fit((x, y), RESNET, goal="groups", group=red, split=np.where(training, "train", "test"))
     show("Planted cue", report, "accuracy_worst_group", "accuracy_worst_group_before", "accuracy_worst_group_gain")
 
 

@@ -212,6 +212,12 @@ def test_odd_data_gives_a_working_predictor(data, metric):
     assert set(report.predictor.classes_) == set(data["label"])
 
 
+def test_rows_of_a_coarse_table_are_equal_by_chance_and_all_are_scored():
+    data = blobs(2, 200)
+    data = (data[["f0", "f1", "f2"]] > 0).astype(int).assign(label=data["label"])
+    assert outsample.fit(data).metric("accuracy").n == 80
+
+
 def test_with_nothing_to_hold_out_the_report_says_so():
     report = outsample.fit(blobs(3, 10).assign(group=1))
     assert made.found(report).codes >= {"unscored", "few-calibration-rows"} and "accuracy" not in report

@@ -41,7 +41,8 @@ def test_a_new_process_gives_the_same_predictions_without_torch(tmp_path):
     data.to_parquet(tmp_path / "data.parquet")
     report = outsample.fit(data, "embeddings:vector", out=tmp_path / "run")
     assert {file.suffix for file in (tmp_path / "run").iterdir()} == {".json", ".safetensors", ".html", ".parquet"}
-    code = "import sys, outsample; outsample.predict('data.parquet', 'run', out='p.parquet'); assert 'torch' not in sys.modules"
+    code = "import sys, outsample; outsample.predict('data.parquet', 'run', out='p.parquet')"
+    code += "; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
     again = pd.read_parquet(tmp_path / "p.parquet")
     assert (again["prediction"] == report.predictor.predict(data)).all()
@@ -64,7 +65,7 @@ def test_format_1_stays_readable(tmp_path):
     (tmp_path / "predictor.safetensors").write_bytes(content := save(arrays))
     document = {
         "format": 1, "classes": ["no", "yes"], "goal": "samples", "features": [[0, "columns"]],
-        "recipe": {"description": "", "shrinkage": None, "head": "nearest-mean", "balance": "none", "alignment": "none"},
+        "recipe": {"description": "", "shrinkage": 0.1, "head": "ridge", "balance": "none", "alignment": "none"},
         "backbones": [{"name": "embeddings:a,b", "columns": ["a", "b"]}],
         "readout": {"normalised": False, "sharpness": 0.5, "farthest": 3.0},
         "arrays_digest": xxhash.xxh3_128_hexdigest(content),

@@ -17,10 +17,10 @@ from outsample.learn import recipes, search
 from outsample.learn.metric import choose_scorer
 from outsample.learn.parts import MOST_CALIBRATION_ROWS, Parts
 from outsample.learn.problem import Problem
-from outsample.learn.recipes import Labels, Solver
+from outsample.learn.recipes import HeadName, Labels, Solver
 from outsample.models.base import Model
 from outsample.models.fitted import backbones
-from outsample.models.fitted.adapter import Frozen, row_keys
+from outsample.models.fitted.adapter import Frozen, identifying_keys
 from outsample.models.fitted.saved import Calibration, Saved
 from outsample.stats import selective
 
@@ -85,10 +85,8 @@ def make(
 
     places = list(dict(recipe.source.fields))
     layers = [[name for owner, name in recipe.source.fields if owner == place] for place in places]
-    chosen = [
-        (models[place], names, problem.bank.precisions[place]) for place, names in zip(places, layers, strict=True)
-    ]
-    cut = [model.reading(names) for model, names, _ in chosen]
+    used = [(models[place], names, problem.bank.precisions[place]) for place, names in zip(places, layers, strict=True)]
+    cut = [model.reading(names) for model, names, _ in used]
     bank = Bank(engine, [view.model for view in problem.bank.views], samples, problem.bank.precisions)
     codes = np.unique(samples.targets.y[parts.fit])
     rows = _independent(samples, parts.calibration, problem.seed)
@@ -97,7 +95,7 @@ def make(
         goal=problem.goal,
         recipe={"description": str(recipe), "standardised": recipe.source.standardised}
         | {name: value for name, value in vars(recipe).items() if name != "source"},
-        backbones=[backbones.describe(model, specs.get(model.name), *rest) for model, *rest in chosen],  # type: ignore[arg-type]
+        backbones=[backbones.describe(model, specs.get(model.name), names, dtype) for model, names, dtype in used],
         features=[(places.index(owner), name) for owner, name in recipe.source.fields],
         readout=readout,
         moments=moments,
@@ -107,7 +105,7 @@ def make(
         ),
         used=_used(cut, samples, parts),
     )
-    return Made(Frozen(" + ".join(model.name for model in models), saved, cut), problem, choice, bank, codes)
+    return Made(Frozen(" + ".join(model.name for model in models), saved, cut, specs), problem, choice, bank, codes)
 
 
 def codes_in(classes: Sequence[str], samples: Samples) -> np.ndarray:
@@ -132,9 +130,9 @@ def extend(engine: Engine, old: Frozen, samples: Samples, parts: Parts, seed: in
         weights = np.where(fitted < len(saved.classes), 1, saved.moments.counts.mean() / np.bincount(fitted)[fitted])
     moments = saved.moments + recipes.moments_of(view.projected(parts.fit), fitted, len(classes), weights)
     # The moments of each domain are not kept, so an ensemble gives way to one head for all.
-    head = {"ensemble": "ridge"}.get(saved.recipe["head"], saved.recipe["head"])
+    head: HeadName = "ridge" if saved.recipe["head"] == "ensemble" else saved.recipe["head"]
     description = saved.recipe["description"].replace(recipes.ENSEMBLE, "ridge")
-    solved = Solver(moments).readout(saved.readout.projection, saved.recipe["shrinkage"], head)  # type: ignore[arg-type]
+    solved = Solver(moments).readout(saved.readout.projection, saved.recipe["shrinkage"], head)
 
     rows = _independent(samples, parts.calibration, seed)
     both = zip(saved.calibration, (view.projected(rows), y[rows]), strict=True)
@@ -149,7 +147,7 @@ def extend(engine: Engine, old: Frozen, samples: Samples, parts: Parts, seed: in
         calibration=Calibration(*(np.concatenate(pair)[: None if whole else 0] for pair in both)),
         used=np.union1d(saved.used, _used(old.parts, samples, parts)),
     )
-    return Frozen(old.name, extended, old.parts)
+    return Frozen(old.name, extended, old.parts, old.given)
 
 
 def _independent(samples: Samples, rows: np.ndarray, seed: int) -> np.ndarray:
@@ -160,4 +158,4 @@ def _independent(samples: Samples, rows: np.ndarray, seed: int) -> np.ndarray:
 
 
 def _used(models: Sequence[Model], samples: Samples, parts: Parts) -> np.ndarray:
-    return np.unique(row_keys(models, samples.take(np.union1d(parts.fit, parts.calibration))))
+    return identifying_keys(models, samples.take(np.union1d(parts.fit, parts.calibration)))

@@ -38,11 +38,12 @@ def divide(samples: Samples, pool: np.ndarray, cell: np.ndarray | None, seed: in
 
     def fifth(rows: np.ndarray, most: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
         found, share = constraints(samples, rows, cell), min(0.2, most / len(rows))
-        if found.time is None:
-            held = splits.deal(found.strata, found.clusters, [1 - share, share], seed) == 1
-        else:
+        held = np.zeros(len(rows), bool)
+        if found.time is not None:
             held = splits.stretches(found.time, [1 - share, share]) == 1
             held &= ~np.isin(found.clusters, found.clusters[~held])
+        if held.mean() < share / 4:  # there is no time, or every group lasts throughout it
+            held = splits.deal(found.strata, found.clusters, [1 - share, share], seed) == 1
         y = samples.targets.y[rows]
         # A class that would be left with no rows keeps them all, with the rest of their groups.
         held &= ~np.isin(found.clusters, found.clusters[~np.isin(y, y[~held])])

@@ -14,7 +14,7 @@ from outsample.learn.recipes import Labels, Recipe
 from outsample.learn.sources import Poolings
 from outsample.stats import selective
 from outsample.stats.moments import Moments
-from outsample.stats.readout import Readout
+from outsample.stats.readout import Affine, Readout
 from outsample.stats.scorer import Scorer
 
 GOALS = ("samples", "domains", "groups", "classes")
@@ -80,8 +80,10 @@ class Problem:
     def fit(self, recipe: Recipe) -> tuple[Readout, Moments]:
         source, sample = recipe.source, self.rows[self.some(BASIS_ROWS)]
         projection = recipes.project(source.read(self.bank.read, sample), source.standardised, recipes.WIDTH, self.seed)
-        projection = projection.first(recipe.dimension)
         z, target = self.bank.projected(source.fields, projection, self.rows), None
+        if recipe.dimension:
+            cut = Affine.about(np.zeros(z.shape[1]), recipes.principal_axes(z - z.mean(axis=0))[:, : recipe.dimension])
+            projection, z = projection.then(cut), cut(z)
         if self.target and recipe.alignment.startswith("target"):
             count = len(self.target.views[0].samples)
             rows = np.sort(np.random.default_rng(self.seed).permutation(count)[:MOST_TARGET_ROWS])

@@ -89,7 +89,7 @@ class Labels:
 
 
 def project(parts: list[np.ndarray], standardised: bool, width: int, seed: int) -> Affine:
-    """To the leading principal axes of these rows, in order, at a total variance of one."""
+    """To the span of the leading principal axes of these rows, at a total variance of one."""
     x = np.hstack(parts)
     centre = x.mean(axis=0, dtype=np.float64).astype(np.float32)
     x -= centre
@@ -101,8 +101,12 @@ def project(parts: list[np.ndarray], standardised: bool, width: int, seed: int) 
     scale /= np.sqrt(variance @ scale**2) or 1
     x *= scale
     axes = np.eye(x.shape[1], dtype=np.float32) if x.shape[1] <= width else _span(x, width, seed)
-    z = x @ axes
-    return Affine.about(centre, scale[:, None] * (axes @ np.linalg.eigh(z.T @ z)[1][:, ::-1]))
+    return Affine.about(centre, scale[:, None] * axes)
+
+
+def principal_axes(centred: np.ndarray) -> np.ndarray:
+    """As columns, the leading one first."""
+    return np.ascontiguousarray(np.linalg.eigh(centred.T @ centred)[1][:, ::-1])
 
 
 def _evened(variance: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ their decompositions: one projection for each source, and one of the within-clas
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import groupby, product
 
 import numpy as np
@@ -18,14 +19,17 @@ from outsample.learn.problem import Problem
 from outsample.learn.recipes import Alignment, Balance, HeadName, Recipe, Solver, Source
 from outsample.stats import information, selective
 from outsample.stats.kmeans import kmeans
-from outsample.stats.readout import Readout
+from outsample.stats.readout import Affine, Readout
 from outsample.stats.scores import Predictions
 
-SEARCH_ROWS, MOST_SEARCH_ROWS = 2400, 10_000  # the second where classes are many
+FIRST_ROWS, SECOND_ROWS = 2000, 8000  # to choose the source on, unless classes are many; and all else
 FOLDS, DOMAIN_FOLDS, CLASS_FOLDS = 3, 4, 4
 HELD_OUT_CLASSES, CLUSTERED_ROWS = 5, 400
 FEWEST_OF_CELL = 5  # a group's class with fewer rows is too noisy to be called the worst
 SHRINKAGES = (1e-3, 1e-2, 1e-4, 1e-1, 1e-5)  # a tie goes to the earlier
+# In AMI. A few held-out classes say little of others, least of all near the ceiling, where inner layers mend a few
+# easy rows and blur what tells look-alikes apart. So the backbone's own last layer is left only for a clear gain.
+LAYERS_MARGIN, STEP_MARGIN = 0.05, 0.02
 DIMENSIONS = (128, 32)
 
 
@@ -38,41 +42,52 @@ class Trial:
 @dataclass(frozen=True)
 class Choice:
     recipe: Recipe
-    trials: list[Trial]
+    first: list[Trial]  # of every source
+    second: list[Trial]  # of the best source
     held_out: str  # "rows", "domains" or "classes"
     rows: int
 
 
 def search(problem: Problem) -> Choice:
-    most = int(np.clip(8 * problem.labels.classes, SEARCH_ROWS, MOST_SEARCH_ROWS))
     evenly = problem.labels.cell if problem.goal == "groups" else None
+    most = int(np.clip(8 * problem.labels.classes, FIRST_ROWS, SECOND_ROWS))
     bench = _Bench(problem.take(problem.some(most, evenly)))
+    wary = bench.held_out == "classes"
     candidates = [
-        sources.sources(place, f"{name}: " * (len(problem.backbones) > 1), poolings, bench.features)
+        sources.sources(place, f"{name}: " * (len(problem.backbones) > 1), poolings, bench.read)
         for place, (name, poolings) in enumerate(problem.backbones)
     ]
-    with progress.task("Searching", sum(map(len, candidates)) + 1) as advance:
-        trials, leaders = [], []
+    with progress.task("Searching", sum(map(len, candidates)) + 2) as advance:
+        first, leaders = list[Trial](), []
         for group in candidates:
-            start = len(trials)
+            start = len(first)
             for source in group:
-                trials += bench.run(bench.usual(source))
+                first += bench.run(bench.usual(source))
                 advance(1)
-            leaders.append(_best(trials[start:]).source)
+            leaders.append(_best(first[start:], wary=wary).source)
         if len(leaders) > 1:
-            trials += bench.run(bench.usual(sources.joined(leaders)))
-        tried = {trial.recipe for trial in trials}
-        trials += bench.run(recipe for recipe in bench.variants(_best(trials)) if recipe not in tried)
-        advance(1)
-    chosen = _best(trials)
+            first += bench.run(bench.usual(sources.joined(leaders)))
+        # The best shrinkage and dimension depend on the number of rows, so they are settled on more of them.
+        if len(bench.problem) < min(len(problem), SECOND_ROWS):
+            bench = _Bench(problem.take(problem.some(SECOND_ROWS, evenly)), bench.projections)
+        second = bench.run(bench.variants(_best(first, wary=wary)))
+        advance(2)
+    chosen = _best(second, wary=wary)
     if problem.target and bench.held_out != "domains":
         # Nothing here resembles the shift, so there is no testing it. The mildest alignment is taken.
         chosen = replace(chosen, alignment="target-mean")
-    return Choice(chosen, trials, bench.held_out, len(bench.problem))
+    return Choice(chosen, first, second, bench.held_out, len(bench.problem))
 
 
-def _best(trials: Sequence[Trial]) -> Recipe:
-    return max(trials, key=lambda trial: np.nan_to_num(trial.score, nan=-np.inf)).recipe
+def _best(trials: Sequence[Trial], *, wary: bool) -> Recipe:
+    def merit(trial: Trial) -> float:
+        recipe = trial.recipe
+        # Whitening stretches new classes' rows unevenly, which normalising undoes.
+        risks = bool(recipe.dimension) + (bool(recipe.shrinkage) and recipe.head != "cosine")
+        margin = LAYERS_MARGIN * (len(recipe.source.fields) > 1) + STEP_MARGIN * risks
+        return np.nan_to_num(trial.score, nan=-np.inf) - wary * margin
+
+    return max(trials, key=merit).recipe
 
 
 def worst_cell(right: np.ndarray, cell: np.ndarray) -> int:
@@ -82,18 +97,14 @@ def worst_cell(right: np.ndarray, cell: np.ndarray) -> int:
 
 
 class _Bench:
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.labels = problem, problem.labels
-        self.features = {
-            (place, name): problem.bank.read((place, name), problem.rows)
-            for place, (_, poolings) in enumerate(problem.backbones)
-            for ways in poolings.values()
-            for name in ways.values()
-        }
+    def __init__(self, problem: Problem, projections: dict[Source, Affine] | None = None) -> None:
+        self.problem, self.labels, self.projections = problem, problem.labels, projections or {}
+        self.read = cache(lambda field: problem.bank.read(field, problem.rows))
         self.held_out, self.folds = self._folds()
         # A decomposition costs the cube of its width, so few rows get few axes, or it would outweigh their pass.
         self.width = int(np.clip(len(problem) // 4, 48, recipes.WIDTH))
         self._projected: dict[Source, np.ndarray] = {}
+        self._axes: dict[tuple[Source, int], np.ndarray] = {}
 
     def _folds(self) -> tuple[str, list[Fold]]:
         problem = self.problem
@@ -140,13 +151,12 @@ class _Bench:
         trials = []
         for shared, group in groupby(candidates, lambda recipe: replace(recipe, shrinkage=None, head="cosine")):
             alike = list(group)
-            z = self._z(shared.source)[:, : shared.dimension]
             outcomes: list[list[np.ndarray]] = [[] for _ in alike]
-            for train, test in self.folds:
-                labels = self.labels.take(train)
+            for fold, (train, test) in enumerate(self.folds):
+                labels, (old, new) = self.labels.take(train), self._sides(shared.source, shared.dimension, fold)
                 # A held-out domain's rows, without their labels, stand in for the target.
-                fitted, change = recipes.align(z[train], labels, shared.alignment, z[test])
-                solver, new = Solver.of(fitted, labels, shared.balance), change(z[test]) if change else z[test]
+                fitted, change = recipes.align(old, labels, shared.alignment, new)
+                solver, new = Solver.of(fitted, labels, shared.balance), change(new) if change else new
                 for recipe, found in zip(alike, outcomes, strict=True):
                     readout = solver.readout(recipes.UNPROJECTED, recipe.shrinkage, recipe.head)
                     found.append(self._outcome(readout, new, self.labels.y[test]))
@@ -155,10 +165,22 @@ class _Bench:
 
     def _z(self, source: Source) -> np.ndarray:
         if source not in self._projected:
-            parts = [self.features[field] for field in source.fields]
-            projection = recipes.project(parts, source.standardised, self.width, self.problem.seed)
-            self._projected[source] = projection(np.hstack(parts))
+            parts = [self.read(field) for field in source.fields]
+            if source not in self.projections:
+                self.projections[source] = recipes.project(parts, source.standardised, self.width, self.problem.seed)
+            self._projected[source] = self.projections[source](np.hstack(parts))
         return self._projected[source]
+
+    def _sides(self, source: Source, dimension: int | None, fold: int) -> tuple[np.ndarray, np.ndarray]:
+        """A fold's training and held-out rows."""
+        train, test = (self._z(source)[rows] for rows in self.folds[fold])
+        if dimension is None:
+            return train, test
+        # The fold's own axes: those of all the rows would lean towards whatever is held out, and favour a deep cut.
+        if (source, fold) not in self._axes:
+            self._axes[source, fold] = recipes.principal_axes(train - train.mean(axis=0))
+        axes = self._axes[source, fold][:, :dimension]
+        return train @ axes, test @ axes
 
     def _outcome(self, readout: Readout, z: np.ndarray, y: np.ndarray) -> np.ndarray:
         if self.held_out == "classes":

@@ -1,6 +1,6 @@
 """Which layers, pooled in which ways, are worth trying side by side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -11,21 +11,21 @@ MOST_FEATURES = 4608  # of one source; beyond it, layers are passed over at even
 Poolings = Mapping[str, Mapping[str, str]]  # for each layer, each pooling's name, the usual one first
 
 
-def sources(position: int, prefix: str, poolings: Poolings, sample: Mapping[Field, np.ndarray]) -> list[Source]:
-    """One backbone's, the plainest first. `sample` holds some rows of every field."""
+def sources(position: int, prefix: str, poolings: Poolings, sample: Callable[[Field], np.ndarray]) -> list[Source]:
+    """One backbone's, the plainest first. `sample` gives some rows of a field."""
     layers = {
-        layer: [(position, name) for name in ways.values() if sample[position, name].shape[1]]
+        layer: [(position, name) for name in ways.values() if sample((position, name)).shape[1]]
         for layer, ways in poolings.items()
     }
     *inner, last = layers
     found = [Source(f"{prefix}{last}", (layers[last][0],), standardised) for standardised in (False, True)]
     # A CNN's pooled output is its last block over again.
-    stack = inner if inner and _same(sample[layers[inner[-1]][0]], sample[layers[last][0]]) else [*inner, last]
+    stack = inner if inner and _same(sample(layers[inner[-1]][0]), sample(layers[last][0])) else [*inner, last]
     half = len(stack) // 2
     spans = [(stack[half:], False), (stack[-max(len(stack) // 4, 1) :], True), (stack[half:], True), (stack, True)]
     for span, every_pooling in [*spans, (stack[: half + 1], True)]:
         chosen = {layer: layers[layer] if every_pooling else layers[layer][:1] for layer in span}
-        kept = _thinned(span, [sum(sample[field].shape[1] for field in chosen[layer]) for layer in span])
+        kept = _thinned(span, [sum(sample(field).shape[1] for field in chosen[layer]) for layer in span])
         fields = tuple(field for layer in kept for field in chosen[layer])
         ways = dict.fromkeys(
             way for layer in kept for way, name in poolings[layer].items() if (position, name) in fields

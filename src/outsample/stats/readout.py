@@ -28,9 +28,6 @@ class Affine(NamedTuple):
     def __call__(self, x: np.ndarray) -> np.ndarray:
         return (x - self.centre) @ self.matrix + self.offset
 
-    def first(self, count: int | None) -> "Affine":
-        return Affine(self.centre, self.matrix[:, :count], self.offset[:count])
-
     def then(self, other: "Affine") -> "Affine":
         return Affine(self.centre, self.matrix @ other.matrix, other(self.offset))
 

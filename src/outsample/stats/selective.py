@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 RISK = 0.05  # that the stated error rate is exceeded after all
-MOST_CUTS = 8
+MOST_CUTS = 16
 
 
 def sharpness(scores: np.ndarray, y: np.ndarray) -> float:

@@ -1,9 +1,9 @@
 """Running `fit`: from its options to a predictor, and to the report that judges it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ from outsample.levels.fitted import abstention, added, gains, tried
 from outsample.models import estimators, resolve
 from outsample.models.base import Model, Network
 from outsample.models.fitted import saved
-from outsample.models.fitted.adapter import Frozen
+from outsample.models.fitted.adapter import Frozen, identifying_keys, row_keys
 from outsample.models.fitted.backbones import Columns
 from outsample.models.stored import Stored
 from outsample.report import Report, folder
@@ -74,7 +74,7 @@ def run(options: Mapping[str, Any]) -> FitReport:
     study = Study(screened, models, engine, options)
     pool = np.setdiff1d(study.samples.everything, study.rows_of(study.named_unseen))
     report = _add_classes(study, earlier, pool) if earlier else _search(study, pool)
-    return reporting.finish(report, options)  # type: ignore[return-value]
+    return cast(FitReport, reporting.finish(report, options))
 
 
 def _require_classes(samples: Samples) -> None:
@@ -103,7 +103,7 @@ def _backbone(model: Model, samples: Samples) -> Model:
             f"fit needs numbers in every cell, but {listing(unfit)} has text or empty cells. Pass --drop to leave "
             "that out, or use `outsample audit`, which fits gradient boosting to any table."
         )
-    return Columns("the table's columns", samples.inputs.columns)
+    return Columns("the table", samples.inputs.columns)
 
 
 def _goal(study: Study, pool: np.ndarray) -> str:
@@ -135,7 +135,7 @@ def _search(study: Study, pool: np.ndarray) -> FitReport:
         cell, samples = _cells(samples), replace(samples, group=None)
     target = options["target"]
     target = None if target is None else load_target(target, samples, options, engine.cache).samples
-    parts = _of_fitted_classes(samples, divide(samples, pool, cell, study.seed))
+    parts = _usable(models, samples, divide(samples, pool, cell, study.seed))
     problem = making.pose(engine, models, samples, parts.fit, cell, goal, options)
     if target is not None:
         wide = [view.model for view in problem.bank.views]
@@ -157,11 +157,13 @@ def _default(samples: Samples) -> dict[str, str]:
     return {samples.inputs.default_model: samples.inputs.default_model}
 
 
-def _of_fitted_classes(samples: Samples, parts: Parts, known: np.ndarray | None = None) -> Parts:
+def _usable(models: Sequence[Model], samples: Samples, parts: Parts, known: np.ndarray | None = None) -> Parts:
+    """Without the held-out rows of classes that are not fitted, and the calibration rows that copy fitted ones."""
     y = samples.targets.y
     codes = y[parts.fit] if known is None else np.union1d(y[parts.fit], known)
     calibration, test = (rows[np.isin(y[rows], codes)] for rows in (parts.calibration, parts.test))
-    return replace(parts, calibration=calibration, test=test)
+    copies = np.isin(row_keys(models, samples.take(calibration)), identifying_keys(models, samples.take(parts.fit)))
+    return replace(parts, calibration=calibration[~copies], test=test)
 
 
 def _fresh(model: Frozen, samples: Samples, parts: Parts, result: Result) -> np.ndarray:
@@ -184,7 +186,7 @@ def _add_classes(study: Study, old: Frozen, pool: np.ndarray) -> FitReport:
     if not len(pool):
         raise InputError(f"{old.name} was fitted on all these rows already. Give it new ones.")
     known = np.flatnonzero(making.codes_in(old.saved.classes, samples) >= 0)
-    parts = _of_fitted_classes(samples, divide(samples, pool, None, study.seed), known)
+    parts = _usable(old.parts, samples, divide(samples, pool, None, study.seed), known)
     model, result = making.extend(study.engine, old, samples, parts, study.seed), Result("fit", "tasks")
     scored = _fresh(model, samples, parts, result)
     added.describe(study, old, model, samples, scored, result)
@@ -212,7 +214,7 @@ def _report(
         f"scored on {len(scored):,} {role} rows that chose nothing" if len(scored) else "with no rows left to score"
     )
     whose = (
-        f"A predictor on frozen {model.name}, fitted by outsample on {len(parts.fit):,} training rows"
+        f"A predictor on the frozen features of {model.name}, fitted by outsample on {len(parts.fit):,} training rows"
         f"{' of a seeded split' * parts.invented}, and {judged}."
     )
     if model.saved.recipe["alignment"].startswith("target"):
@@ -225,4 +227,4 @@ def _report(
             "device": networks[0].device,
             "precision": used.pop() if len(used) == 1 else "auto",
         }
-    return FitReport(**vars(report) | {"whose": [whose], "config": config, "model": model})
+    return FitReport("fit", report.title, config, report.versions, [whose], report.facts, report.results, model)

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,7 @@ from outsample.models.fitted.adapter import Frozen, row_keys
 from outsample.models.resolve import resolve
 from outsample.report import folder
 from outsample.stats import selective
-from outsample.stats.scores import TASKS
+from outsample.stats.scores import TASKS, Task
 from outsample.verbs import outputs, setup
 
 
@@ -82,7 +82,7 @@ class _Job:
         self.model, *others = resolve(options["model"], options, self.engine.cache)
         if others:
             raise InputError("predict takes one model and one file of weights.")
-        self.task = options["task"] or self.model.task or "classification"
+        self.task = cast(Task, options["task"] or self.model.task or "classification")
         samples = unlabelled(options["data"], self.model, options, self.engine.cache)
         self.samples = replace(samples, targets=replace(samples.targets, task=self.task))
         self.model.attach(self.samples)
@@ -207,7 +207,10 @@ class _Job:
 
 def _as_given(view: View) -> Answers:
     said = view.outputs(view.samples.everything)[OUTPUTS]
-    return Answers(said if said.ndim == 1 else list(said), np.full(len(said), np.nan), *np.zeros((2, len(said)), bool))  # type: ignore[arg-type]
+    if said.ndim > 1:
+        raise InputError(f"{view.model.name} gives several labels without probabilities. Use its own predict method.")
+    never = np.zeros(len(said), bool)
+    return Answers(said, np.full(len(said), np.nan), never, never)
 
 
 def _warn(message: str) -> None:

@@ -1,6 +1,7 @@
 """A fitted predictor as a scikit-learn classifier and transformer. Importing this imports scikit-learn."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from outsample.engine.views import Engine
 from outsample.errors import InputError, listing
 from outsample.learn import answers
 from outsample.models.fitted import saved
-from outsample.models.fitted.adapter import Frozen
+from outsample.models.fitted.adapter import Frozen, reopened
 from outsample.models.resolve import resolve
 from outsample.verbs import predicting
 
@@ -67,8 +68,19 @@ class Predictor(ClassifierMixin, TransformerMixin, BaseEstimator):
     def __sklearn_clone__(self) -> "Predictor":
         return self
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A running network holds hooks and locks, so joblib's workers open their own.
+        objects = {name: spec for name, spec in self.model.given.items() if not isinstance(spec, str | os.PathLike)}
+        return _unpickled, (self.model.name, self.model.saved, objects)
+
     def __repr__(self, N_CHAR_MAX: int = 0) -> str:
         return f"Predictor({len(self.model.saved.classes)} classes; {self.model.saved.recipe['description']})"
+
+
+def _unpickled(name: str, content: saved.Saved, objects: dict[str, Any]) -> Predictor:
+    # Whoever loads a pickle has let it run any code already.
+    options = {"backbone": objects, "trust_remote_code": True, "trust_pickle": True}
+    return Predictor(reopened(name, content, None, options, partial(resolve, cache=Cache.default())))
 
 
 def load(

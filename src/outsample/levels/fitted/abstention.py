@@ -1,5 +1,7 @@
 """How well a predictor's confidence is calibrated, and what abstaining would buy."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -52,9 +54,9 @@ def describe(study: Study, model: Frozen, samples: Samples, rows: np.ndarray, pa
         kept = np.flatnonzero(~found.abstains(None if rate is None else answers.own_cut(model.saved, rate)))
         answered = intervals.share(np.isin(np.arange(len(rows)), kept), units)
         error = intervals.share(~right[kept], units.take(kept))
-        where = {"model": model.name} | ({} if rate is None else {"max_error": rate})
-        result.measure("answered", answered, len(rows), **where)  # type: ignore[arg-type]
-        result.measure("answered_error", error, len(kept), **where)  # type: ignore[arg-type]
+        where: dict[str, Any] = {"model": model.name} | ({} if rate is None else {"max_error": rate})
+        result.measure("answered", answered, len(rows), **where)
+        result.measure("answered_error", error, len(kept), **where)
         listed.append(["by default" if rate is None else f"--max-error {rate}", answered, error if len(kept) else None])
     caption = (
         f"What `predict` does on the {len(rows):,} scored rows. The rate holds for rows like the calibration rows."

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -110,9 +111,9 @@ class Judge:
             Predictions(shares.argmax(axis=1), shares),
         )
 
-    def _record(self, name: str, before: Estimate, after: Estimate, gain: Spread, n: int, **where: str) -> None:
+    def _record(self, name: str, before: Estimate, after: Estimate, gain: Spread, n: int, **where: Any) -> None:
         for suffix, figure in (("", after), ("_before", before), ("_gain", gain.estimate())):
-            self.result.measure(name + suffix, figure, n, model=self.name, **where)  # type: ignore[arg-type]
+            self.result.measure(name + suffix, figure, n, model=self.name, **where)
 
     def _tell(self, title: str, on: str, before: Estimate, after: Estimate, gain: Spread) -> None:
         self.bars += [(f"{title} {on}: plain probe", before), (f"{title} {on}: fitted", after)]
@@ -121,7 +122,7 @@ class Judge:
         )
 
     def _compare(
-        self, y: np.ndarray, before: Predictions, after: Predictions, units: Units, on: str, **where: str
+        self, y: np.ndarray, before: Predictions, after: Predictions, units: Units, on: str, **where: Any
     ) -> Spread:
         figures = self.scorer.estimate(y, before, units), self.scorer.estimate(y, after, units)
         gain = self.scorer.advantage(y, after, before, units)
@@ -214,17 +215,16 @@ class Judge:
         self._tell("Accuracy", "on the worst group", before, after, gain)
         self._require_gain(gain, "on the worst group")
         listed: list[list[Cell]] = []
-        for code in np.flatnonzero(np.bincount(cell) >= search.FEWEST_OF_CELL):
+        large = np.flatnonzero(np.bincount(cell) >= search.FEWEST_OF_CELL)
+        for code in sorted(large, key=lambda code: rights[1][cell == code].mean())[:MOST_LISTED]:
             kept = np.flatnonzero(cell == code)
             first = rows[kept[:1]]
             group = ", ".join(labels.spelling(self.samples.column(c, first)[0]) for c in self.samples.roles["group"])
             name = self.samples.targets.classes[self.samples.targets.y[first[0]]]
             old, new = (intervals.share(right[kept], units.take(kept)) for right in rights)
-            listed.append([group, name, int(np.count_nonzero(cells[self.parts.fit] == code)), len(kept), old, new])
-        listed = sorted(listed, key=lambda row: row[-1].value)[:MOST_LISTED]  # type: ignore[union-attr]
-        for group, name, _, n, old, new in listed:  # type: ignore[assignment]
             for metric, figure in (("accuracy_by_group", new), ("accuracy_by_group_before", old)):
-                self.result.measure(metric, figure, n, model=self.name, group=group, **of_class(name))  # type: ignore[arg-type]
+                self.result.measure(metric, figure, len(kept), model=self.name, group=group, **of_class(name))
+            listed.append([group, name, int(np.count_nonzero(cells[self.parts.fit] == code)), len(kept), old, new])
         columns = ["Group", "Class", "Training rows", "Scored rows", "Plain probe", "Fitted"]
         caption = "The worst of many noisy figures tends to be too low, before and after alike."
         self.result.exhibits.append(Table("Each class within each group", columns, listed, caption))

@@ -19,17 +19,22 @@ from outsample.models.fitted.saved import Saved
 
 EMBEDDING = "embedding"
 _HASHED_ROWS = 8192
+_MOSTLY_DISTINCT = 0.99
 
 
 class Frozen(Model):
     """Frozen backbones and what was fitted on them. The engine runs the backbones, so that their cache serves."""
 
     task = "classification"
-    knows_its_rows = True
 
-    def __init__(self, name: str, saved: Saved, parts: Sequence[Model], *, checked: bool = True) -> None:
-        """`checked` parts are known to be the backbones that `saved` describes, and are already cut."""
-        self.name, self.saved, self.parts, self.checked = name, saved, list(parts), checked
+    def __init__(
+        self, name: str, saved: Saved, parts: Sequence[Model], given: Mapping[str, Any], *, checked: bool = True
+    ) -> None:
+        """`given` has the backbones that the user passed in this process, by name. `checked` parts are known to be
+        those that `saved` describes, and are already cut.
+        """
+        self.name, self.saved, self.parts, self.given, self.checked = name, saved, list(parts), given, checked
+        self.knows_its_rows = bool(len(saved.used))
         facts = [("Backbone", b.name + (f" at {b.revision}" if b.revision else "")) for b in saved.backbones]
         facts += [("Fitted for", saved.goal), ("Recipe", saved.recipe["description"])]
         head = Head("logits", len(saved.classes), [[name] for name in saved.classes], general=True)
@@ -65,15 +70,27 @@ def row_keys(parts: Sequence[Model], samples: Samples) -> np.ndarray:
     return np.array(keys, np.uint64)
 
 
+def identifying_keys(parts: Sequence[Model], samples: Samples) -> np.ndarray:
+    """The distinct keys; none for a table of coarse columns, whose rows are equal by chance and no copies."""
+    keys, first = np.unique(row_keys(parts, samples), return_index=True)
+    if len(keys) < _MOSTLY_DISTINCT * len(samples) and all(isinstance(part, Columns) for part in parts):
+        values = np.hstack([part.run(samples, first[:_HASHED_ROWS])[Columns.LAYER] for part in parts])
+        if all(len(np.unique(column)) <= len(values) / 2 for column in values.T):
+            return keys[:0]
+    return keys
+
+
 def open_predictor(name: str, spec: Any, options: Mapping[str, Any], resolve: Resolve) -> Frozen | None:
     """None unless `spec` is a predictor, or a folder that holds one."""
     folder = Path(spec).expanduser() if isinstance(spec, str | os.PathLike) else None
     if folder is not None and os.path.isfile(folder / files.JSON_NAME):
-        saved = files.read(folder)
-    elif isinstance(held := getattr(spec, "model", None), Frozen):
-        return Frozen(name, held.saved, held.parts, checked=held.checked)
-    else:
-        return None
+        return reopened(name, files.read(folder), folder, options, resolve)
+    if isinstance(held := getattr(spec, "model", None), Frozen):
+        return Frozen(name, held.saved, held.parts, held.given, checked=held.checked)
+    return None
+
+
+def reopened(name: str, saved: Saved, folder: Path | None, options: Mapping[str, Any], resolve: Resolve) -> Frozen:
     given, networks = options.get("backbone"), [b.name for b in saved.backbones if b.columns is None]
     if options.get("weights") and not any(backbone.weights for backbone in saved.backbones):
         raise InputError(f"{name} is a fitted predictor, and takes no --weights.")
@@ -85,4 +102,4 @@ def open_predictor(name: str, spec: Any, options: Mapping[str, Any], resolve: Re
             raise InputError(f"--backbone needs one model for each of the predictor's networks: {listing(networks)}.")
         given = dict(zip(networks, specs, strict=True))
     parts = [backbones.reopen(b, given.get(b.name), folder, options, resolve) for b in saved.backbones]
-    return Frozen(name, saved, parts, checked=False)
+    return Frozen(name, saved, parts, given, checked=False)

@@ -46,6 +46,7 @@ def describe(model: Model, spec: Any, layers: Sequence[str], precision: str | No
     if isinstance(spec, str | os.PathLike):
         source = os.path.expanduser(spec)
         source = os.path.abspath(source) if _code_file(source) or Path(source).is_dir() else source
+        source = source if os.path.isabs(source) else source.partition("@")[0]
     on_hub = source is not None and not os.path.isabs(source)
     return Backbone(
         model.name,
@@ -65,8 +66,6 @@ def reopen(backbone: Backbone, given: Any, folder: Path | None, options: Mapping
         return Columns(backbone.name, backbone.columns)
     weights = options.get("weights") or (backbone.weights and _found(backbone.weights, folder, "--weights"))
     spec = _source(backbone, folder, options) if given is None else given
-    if isinstance(spec, str) and backbone.revision and spec == backbone.source:
-        spec = f"{spec}@{backbone.revision}"
     model, *others = resolve({backbone.name: spec}, {**options, "weights": weights, "layers": None})
     if others or not isinstance(model, TorchNetwork):
         raise InputError(f"The predictor's backbone, {backbone.name}, is one network with one file of weights at most.")
@@ -111,10 +110,10 @@ def _source(backbone: Backbone, folder: Path | None, options: Mapping[str, Any])
         return _found(file, folder, "--backbone") + source[len(file) :]
     if os.path.isabs(source):
         found = _found(source, folder, "--backbone")
-        if Path(found).is_dir() and not (Path(found) / JSON_NAME).exists():
+        if Path(found).is_dir() and not _code_file(found) and not (Path(found) / JSON_NAME).exists():
             return found
-    elif checkpoints.named(source):
-        return source
+    elif checkpoints.named(pinned := f"{source}@{backbone.revision}" if backbone.revision else source):
+        return pinned
     raise InputError(f"The predictor names {source!r} as its backbone, which is no checkpoint. Fit it again.")
 
 
