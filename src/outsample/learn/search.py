@@ -27,9 +27,7 @@ FOLDS, DOMAIN_FOLDS, CLASS_FOLDS = 3, 4, 4
 HELD_OUT_CLASSES, CLUSTERED_ROWS = 5, 400
 FEWEST_OF_CELL = 5  # a group's class with fewer rows is too noisy to be called the worst
 SHRINKAGES = (1e-3, 1e-2, 1e-4, 1e-1, 1e-5)  # a tie goes to the earlier
-# In AMI. A few held-out classes say little of others, least of all near the ceiling, where inner layers mend a few
-# easy rows and blur what tells look-alikes apart. So the backbone's own last layer is left only for a clear gain.
-LAYERS_MARGIN, STEP_MARGIN = 0.05, 0.02
+LAYERS_MARGIN, STEP_MARGIN, TENFOLD_MARGIN = 0.05, 0.02, 0.01
 DIMENSIONS = (128, 32)
 
 
@@ -80,14 +78,23 @@ def search(problem: Problem) -> Choice:
 
 
 def _best(trials: Sequence[Trial], *, wary: bool) -> Recipe:
-    def merit(trial: Trial) -> float:
-        recipe = trial.recipe
-        # Whitening stretches new classes' rows unevenly, which normalising undoes.
-        risks = bool(recipe.dimension) + (bool(recipe.shrinkage) and recipe.head != "cosine")
-        margin = LAYERS_MARGIN * (len(recipe.source.fields) > 1) + STEP_MARGIN * risks
-        return np.nan_to_num(trial.score, nan=-np.inf) - wary * margin
+    merits = [trial.score - wary * _margin(trial.recipe) for trial in trials]
+    return trials[np.nan_to_num(merits, nan=-np.inf).argmax()].recipe
 
-    return max(trials, key=merit).recipe
+
+def _margin(recipe: Recipe) -> float:
+    """By how much AMI a recipe must beat the backbone's own embedding on held-out classes.
+
+    A few classes say little of others, least of all near the ceiling, where a bold recipe mends some easy rows and
+    blurs what tells look-alikes apart.
+    """
+    margin = LAYERS_MARGIN * (len(recipe.source.fields) > 1) + STEP_MARGIN * bool(recipe.dimension)
+    if recipe.shrinkage:
+        # Whitening stretches new classes' rows unevenly, which normalising undoes.
+        margin += TENFOLD_MARGIN * np.log10(max(SHRINKAGES) / recipe.shrinkage) + STEP_MARGIN * (
+            recipe.head != "cosine"
+        )
+    return margin
 
 
 def worst_cell(right: np.ndarray, cell: np.ndarray) -> int:

@@ -33,7 +33,7 @@ def describe(made: Made, result: Result) -> None:
         "they flatter: quote the ones above."
     )
     if choice.held_out == "classes":
-        caption += f" Several layers had to beat the last one by {LAYERS_MARGIN}."
+        caption += f" Bolder recipes had to win by a margin: {LAYERS_MARGIN} for several layers."
     result.exhibits.append(Table("Features that were tried", ["Features", "Then", title], rows, caption))
     rows = [[", ".join(trial.recipe.steps), sign * trial.score] for trial in second]
     caption = f"On {choice.rows:,} training rows, with {choice.recipe.source.title}."
