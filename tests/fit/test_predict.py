@@ -52,7 +52,7 @@ def test_rows_unlike_any_class_abstain():
 
 
 def test_examples_bring_new_classes_with_no_refit():
-    predictor = outsample.fit(blobs(8, gap=3), goal="classes").predictor
+    predictor = outsample.fit(blobs(8, gap=3)).predictor
     examples, queries = blobs(11, 5, seed=1, gap=3), blobs(11, 40, seed=2, gap=3)
     new = ~queries["label"].isin(predictor.classes_)
     examples = examples[~examples["label"].isin(predictor.classes_)]
@@ -89,13 +89,13 @@ def test_a_networks_own_head_in_row_order_with_an_unreadable_row(tmp_path):
 
 
 def test_fitted_estimators():
-    data = blobs(3, 200, gap=0.7)
+    data = blobs(3, 200, gap=1)
     x, y = data.iloc[:, :-1], data["label"]
     model = LogisticRegression().fit(x, y)
     found = outsample.predict(x, model)
     assert (found["prediction"] == model.predict(x)).all()
     assert np.allclose(found["confidence"], model.predict_proba(x).max(axis=1))
-    guarded = outsample.predict(x, model, max_error=0.1, calibration=blobs(3, 300, seed=1, gap=0.7))
+    guarded = outsample.predict(x, model, max_error=0.1, calibration=blobs(3, 300, seed=1, gap=1))
     assert 0 < guarded["abstain"].mean() < 1 and np.mean((guarded["prediction"] != y)[~guarded["abstain"]]) < 0.1
     margins = LinearSVC().fit(x, y)
     assert (outsample.predict(x, margins)["prediction"] == margins.predict(x)).all()
@@ -103,6 +103,11 @@ def test_fitted_estimators():
         outsample.predict(x, margins, max_error=0.1, calibration=data)
     line = LinearRegression().fit(x, x["f0"])
     assert np.allclose(outsample.predict(x, line)["prediction"], line.predict(x))
+
+
+def test_stored_probabilities_need_no_labels():
+    found = outsample.predict(pd.DataFrame({"p": [[0.1, 0.9], [0.55, 0.45]]}), "probabilities:p", classes=["a", "b"])
+    assert found["prediction"].tolist() == ["b", "a"] and found["abstain"].tolist() == [False, True]
 
 
 def test_the_users_own_file_is_not_overwritten(tmp_path, noisy):

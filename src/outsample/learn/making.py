@@ -95,7 +95,10 @@ def make(
         goal=problem.goal,
         recipe={"description": str(recipe), "standardised": recipe.source.standardised}
         | {name: value for name, value in vars(recipe).items() if name != "source"},
-        backbones=[backbones.describe(model, specs.get(model.name), names, dtype) for model, names, dtype in used],
+        backbones=[
+            backbones.describe(model, specs.get(model.name), names, dtype, samples.inputs.columns)
+            for model, names, dtype in used
+        ],
         features=[(places.index(owner), name) for owner, name in recipe.source.fields],
         readout=readout,
         moments=moments,

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,7 @@ from outsample.learn.making import codes_in
 from outsample.models.base import OUTPUTS, Model
 from outsample.models.fitted.adapter import Frozen, row_keys
 from outsample.models.resolve import resolve
+from outsample.models.stored import Stored
 from outsample.report import folder
 from outsample.stats import selective
 from outsample.stats.scores import TASKS, Task
@@ -69,11 +70,14 @@ def values(names: Sequence[str]) -> np.ndarray:
 def unlabelled(data: Any, model: Model, options: Mapping[str, Any], cache: Cache) -> Samples:
     """`label` and `group` may name columns that only the labelled rows have."""
     table = open_source(data)
-    named = {role: options.get(role) for role in ("input", "drop")}
+    named = {role: options.get(role) for role in ("input", "drop")} | {"lenient": model.reads_table}
+    if isinstance(model, Stored):  # where there are labels, they help to tell which column is which class
+        named["task"] = options.get("task")
     for role in ("label", "group"):
         if isinstance(name := options.get(role), str):
             named[role] = [part for part in columns.names_in(name) if columns.find(part, table.order)]
-    return load(table, named, cache, model.columns)
+    samples = load(table, named, cache, model.columns)
+    return replace(samples, roles={"label": [""]} | samples.roles)
 
 
 class _Job:
@@ -82,7 +86,9 @@ class _Job:
         self.model, *others = resolve(options["model"], options, self.engine.cache)
         if others:
             raise InputError("predict takes one model and one file of weights.")
-        self.task = cast(Task, options["task"] or self.model.task or "classification")
+        if self.model.name.startswith("column:"):
+            raise InputError(f"{self.model.name} is a column of predictions already. Pass a model as --model.")
+        self.task: Task = options["task"] or ("regression" if self.model.task == "regression" else "classification")
         samples = unlabelled(options["data"], self.model, options, self.engine.cache)
         self.samples = replace(samples, targets=replace(samples.targets, task=self.task))
         self.model.attach(self.samples)
@@ -109,7 +115,7 @@ class _Job:
         return frame.reset_index(drop=True)
 
     def _labelled(self, option: str) -> Samples:
-        named = {role: self.options[role] for role in ("input", "label", "drop")}
+        named = {role: self.options[role] for role in ("input", "label", "drop")} | {"lenient": self.model.reads_table}
         table = open_source(self.options[option])
         group = self.options["group"] if option == "calibration" else None
         samples = load(table, named | {"group": group, "task": "classification"}, self.engine.cache, self.model.columns)
@@ -183,10 +189,11 @@ class _Job:
                 "keeps none. Pass them as --calibration DATA."
             )
         if cut == math.inf:
+            needed = selective.fewest_rows(rate)
+            why = f"it takes {needed:,} even if none is wrong" if count < needed else "too many sure answers are wrong"
             _warn(
                 f"Every row abstains: {count:,} independent calibration rows cannot show an error of at most {rate:g} "
-                f"(it takes {selective.fewest_rows(rate):,} even if none is wrong). Allow a larger --max-error, or "
-                "give more rows as --calibration."
+                f"({why}). Allow a larger --max-error, or give more rows as --calibration."
             )
         return cut
 

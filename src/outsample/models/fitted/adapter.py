@@ -35,16 +35,29 @@ class Frozen(Model):
         """
         self.name, self.saved, self.parts, self.given, self.checked = name, saved, list(parts), given, checked
         self.knows_its_rows = bool(len(saved.used))
+        self.reads_table = all(part.reads_table for part in parts)
         facts = [("Backbone", b.name + (f" at {b.revision}" if b.revision else "")) for b in saved.backbones]
         facts += [("Fitted for", saved.goal), ("Recipe", saved.recipe["description"])]
         head = Head("logits", len(saved.classes), [[name] for name in saved.classes], general=True)
         self.card = Card([EMBEDDING], head, facts)
+
+    @property
+    def side(self) -> int | None:  # type: ignore[override]
+        return max((part.side for part in self.parts if part.side), default=None)
+
+    def covers(self, samples: Samples, rows: np.ndarray) -> np.ndarray:
+        for part in self.parts:
+            rows = part.covers(samples, rows)
+        return rows
 
     def columns(self, table: Table) -> list[str]:
         return [name for part in self.parts for name in part.columns(table)]
 
     def attach(self, samples: Samples) -> None:
         for place, (backbone, part) in enumerate(zip(self.saved.backbones, self.parts, strict=True)):
+            if backbone.columns is None and samples.inputs.columns != backbone.inputs:
+                fitted, given = (listing(names, 20) or "images" for names in (backbone.inputs, samples.inputs.columns))
+                raise InputError(f"{self.name} takes {fitted}, and {samples.name} has {given}. Name them with --input.")
             if isinstance(part, Columns) or not self.checked:
                 part.attach(samples)
                 self.parts[place] = backbones.restore(backbone, part)

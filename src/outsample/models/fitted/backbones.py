@@ -26,7 +26,7 @@ class Columns(Stored):
     LAYER = "columns"
 
     def __init__(self, name: str, names: Sequence[str]) -> None:
-        super().__init__(name, f"embeddings:{self.LAYER}")
+        super().__init__(name, f"embeddings:{self.LAYER}", None)
         self.names = list(names)
 
     def columns(self, table: Table) -> list[str]:
@@ -37,8 +37,8 @@ class Columns(Stored):
         return columns.require(self.names, table.order)
 
 
-def describe(model: Model, spec: Any, layers: Sequence[str], precision: str | None) -> Backbone:
-    """`spec` is what the user passed for the model."""
+def describe(model: Model, spec: Any, layers: Sequence[str], precision: str | None, inputs: list[str]) -> Backbone:
+    """`spec` is what the user passed for the model, and `inputs` are the table columns that it receives, if any."""
     if isinstance(model, Columns):
         return Backbone(model.name, columns=model.names)
     assert isinstance(model, TorchNetwork)
@@ -57,6 +57,7 @@ def describe(model: Model, spec: Any, layers: Sequence[str], precision: str | No
         probe=cut.probe(),
         precision=precision,
         taps=cut.taps,
+        inputs=inputs,
     )
 
 

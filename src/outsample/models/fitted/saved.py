@@ -30,6 +30,7 @@ class Backbone:
     probe: list[float] | None = None  # what it gives for a made-up input, where its code is the user's
     precision: str | None = None
     taps: list[dict[str, Any]] = field(default_factory=list)  # the layers that are read; it runs no further
+    inputs: list[str] = field(default_factory=list)  # of a table, in the order that a network receives them
     columns: list[str] | None = None  # of a table, where these are the features
 
 
