@@ -93,23 +93,30 @@ def features(view: View) -> np.ndarray:
 
 
 def from_examples(model: Model, z: np.ndarray, y: np.ndarray, kept: Sequence[int]) -> tuple[Readout, bool]:
-    """The nearest mean by cosine, and whether its confidence is calibrated.
+    """The nearest mean, and whether its confidence is calibrated.
 
     `y` runs from 0. The predictor's own classes in `kept` follow those of the examples.
     """
     own = model.saved.readout if isinstance(model, Frozen) else None
     whitening = own.whitening if own else Affine.about(np.zeros(z.shape[1]), np.eye(z.shape[1]))
-    points = unit(whitening(z))
+    points = whitening(z)
     moments = Moments.of(points, y)
     centres = np.vstack([moments.means, own.centres[list(kept)]]) if own else moments.means
-    head = recipes.nearest(whitening, centres, cosine=True)
-    readout = Readout(recipes.UNPROJECTED, whitening, True, head, centres, USUAL_SHARPNESS)
 
-    # Each example is tried against the centres that the others give.
+    def readout(cosine: bool, sharpness: float) -> Readout:
+        head = recipes.nearest(whitening, centres, cosine=cosine)
+        return Readout(recipes.UNPROJECTED, whitening, cosine, head, centres, sharpness)
+
     rows = np.flatnonzero(moments.counts[y] > 1)
     if not len(rows):
-        return readout, False
-    cosines = points[rows] @ unit(centres).T
-    cosines[np.arange(len(rows)), y[rows]] = (points[rows] * unit(moments.sums[y[rows]] - points[rows])).sum(axis=1)
-    least = np.quantile(cosines.max(axis=1), UNALIKE, method="lower") if len(rows) >= FEWEST_FOR_LIMIT else -np.inf
-    return replace(readout, sharpness=selective.sharpness(cosines, y[rows]), least_cosine=float(least)), True
+        return readout(True, USUAL_SHARPNESS), False
+    # Each example is tried against the centre of the others of its class, by cosine and by distance.
+    points, y, z = points[rows], y[rows], z[rows]
+    others = (moments.sums[y] - points) / (moments.counts[y, None] - 1)
+    cosines, nearness = (readout(cosine, 1).scores(z) for cosine in (True, False))
+    cosines[np.arange(len(y)), y] = (unit(points) * unit(others)).sum(axis=1)
+    nearness[np.arange(len(y)), y] = ((points - others / 2) * others).sum(axis=1)
+    cosine = bool(np.sum(cosines.argmax(axis=1) == y) >= np.sum(nearness.argmax(axis=1) == y))
+    least = np.quantile(cosines.max(axis=1), UNALIKE, method="lower") if len(y) >= FEWEST_FOR_LIMIT else -np.inf
+    found = readout(cosine, selective.sharpness(cosines if cosine else nearness, y))
+    return replace(found, least_cosine=float(least)), True
