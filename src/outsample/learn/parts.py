@@ -33,8 +33,8 @@ def constraints(samples: Samples, rows: np.ndarray, cell: np.ndarray | None) -> 
     return replace(found, strata=np.unique(found.strata if cell is None else cell[rows], return_inverse=True)[1])
 
 
-def divide(samples: Samples, pool: np.ndarray, cell: np.ndarray | None, seed: int) -> Parts:
-    """`pool` has the rows of the seen classes. A split that the data gives is kept."""
+def divide(samples: Samples, pool: np.ndarray, cell: np.ndarray | None, seed: int, *, tested: bool = True) -> Parts:
+    """`pool` has the rows of the seen classes. A split that the data gives is kept; without one, a fifth is `tested`."""
 
     def fifth(rows: np.ndarray, most: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
         found, share = constraints(samples, rows, cell), min(0.2, most / len(rows))
@@ -52,7 +52,7 @@ def divide(samples: Samples, pool: np.ndarray, cell: np.ndarray | None, seed: in
     train, calibration, test = (pool[samples.split[pool] == name] for name in (TRAIN, VALIDATION, TEST))
     invented = bool(len(pool)) and bool(samples.split[pool[0]] == UNKNOWN)
     if invented:
-        train, test = fifth(pool)
+        train, test = fifth(pool) if tested else (pool, test)
     if not len(train):
         raise InputError(f"{samples.name} has no training rows to fit on. Add some, or drop the split column.")
     if not len(calibration) and len(train) >= FEWEST_TO_CALIBRATE:

@@ -27,7 +27,8 @@ FOLDS, DOMAIN_FOLDS, CLASS_FOLDS = 3, 4, 4
 HELD_OUT_CLASSES, CLUSTERED_ROWS = 5, 400
 FEWEST_OF_CELL = 5  # a group's class with fewer rows is too noisy to be called the worst
 SHRINKAGES = (1e-3, 1e-2, 1e-4, 1e-1, 1e-5)  # a tie goes to the earlier
-LAYERS_MARGIN, STEP_MARGIN, TENFOLD_MARGIN = 0.05, 0.02, 0.01
+LAYERS_MARGIN, STEP_MARGIN, TENFOLD_MARGIN = 0.05, 0.02, 0.01  # in AMI
+DOMAIN_MARGIN = 0.01
 DIMENSIONS = (128, 32)
 
 
@@ -50,7 +51,6 @@ def search(problem: Problem) -> Choice:
     evenly = problem.labels.cell if problem.goal == "groups" else None
     most = int(np.clip(8 * problem.labels.classes, FIRST_ROWS, SECOND_ROWS))
     bench = _Bench(problem.take(problem.some(most, evenly)))
-    wary = bench.held_out == "classes"
     candidates = [
         sources.sources(place, f"{name}: " * (len(problem.backbones) > 1), poolings, bench.read)
         for place, (name, poolings) in enumerate(problem.backbones)
@@ -62,32 +62,35 @@ def search(problem: Problem) -> Choice:
             for source in group:
                 first += bench.run(bench.usual(source))
                 advance(1)
-            leaders.append(_best(first[start:], wary=wary).source)
+            leaders.append(_best(first[start:], bench.held_out).source)
         if len(leaders) > 1:
             first += bench.run(bench.usual(sources.joined(leaders)))
         # The best shrinkage and dimension depend on the number of rows, so they are settled on more of them.
         if len(bench.problem) < min(len(problem), SECOND_ROWS):
             bench = _Bench(problem.take(problem.some(SECOND_ROWS, evenly)), bench.projections)
-        second = bench.run(bench.variants(_best(first, wary=wary)))
+        second = bench.run(bench.variants(_best(first, bench.held_out)))
         advance(2)
-    chosen = _best(second, wary=wary)
+    chosen = _best(second, bench.held_out)
     if problem.target and bench.held_out != "domains":
         # Nothing here resembles the shift, so there is no testing it. The mildest alignment is taken.
         chosen = replace(chosen, alignment="target-mean")
     return Choice(chosen, first, second, bench.held_out, len(bench.problem))
 
 
-def _best(trials: Sequence[Trial], *, wary: bool) -> Recipe:
-    merits = [trial.score - wary * _margin(trial.recipe) for trial in trials]
+def _best(trials: Sequence[Trial], held_out: str) -> Recipe:
+    merits = [trial.score - _margin(trial.recipe, held_out) for trial in trials]
     return trials[np.nan_to_num(merits, nan=-np.inf).argmax()].recipe
 
 
-def _margin(recipe: Recipe) -> float:
-    """By how much AMI a recipe must beat the backbone's own embedding on held-out classes.
+def _margin(recipe: Recipe, held_out: str) -> float:
+    """By how much a recipe must beat a plainer one.
 
-    A few classes say little of others, least of all near the ceiling, where a bold recipe mends some easy rows and
-    blurs what tells look-alikes apart.
+    A few domains or classes say little of others. Near the ceiling, a bold recipe mends some easy rows, and blurs
+    what tells look-alike classes apart.
     """
+    if held_out != "classes":
+        extras = bool(recipe.dimension) + (recipe.alignment != "none") + (recipe.head == "ensemble")
+        return DOMAIN_MARGIN * extras * (held_out == "domains")
     margin = LAYERS_MARGIN * (len(recipe.source.fields) > 1) + STEP_MARGIN * bool(recipe.dimension)
     if recipe.shrinkage:
         # Whitening stretches new classes' rows unevenly, which normalising undoes.

@@ -135,7 +135,8 @@ def _search(study: Study, pool: np.ndarray) -> FitReport:
         cell, samples = _cells(samples), replace(samples, group=None)
     target = options["target"]
     target = None if target is None else load_target(target, samples, options, engine.cache).samples
-    parts = _usable(models, samples, divide(samples, pool, cell, study.seed))
+    # Whole domains are held out to judge that goal, so test rows from the same ones would be wasted.
+    parts = _usable(models, samples, divide(samples, pool, cell, study.seed, tested=goal != "domains"))
     problem = making.pose(engine, models, samples, parts.fit, cell, goal, options)
     if target is not None:
         wide = [view.model for view in problem.bank.views]

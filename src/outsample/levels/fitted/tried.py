@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from outsample.exhibits import Cell, Table
 from outsample.learn.making import Made
 from outsample.learn.recipes import Source
-from outsample.learn.search import LAYERS_MARGIN, Trial
+from outsample.learn.search import Trial
 from outsample.results import Result
 
 
@@ -32,8 +32,7 @@ def describe(made: Made, result: Result) -> None:
         f"Each at its best, on {choice.held_out} held out of the training rows. These figures made the choice, so "
         "they flatter: quote the ones above."
     )
-    if choice.held_out == "classes":
-        caption += f" Bolder recipes had to win by a margin: {LAYERS_MARGIN} for several layers."
+    caption += " A bolder recipe had to win by a margin." * (choice.held_out != "rows")
     result.exhibits.append(Table("Features that were tried", ["Features", "Then", title], rows, caption))
     rows = [[", ".join(trial.recipe.steps), sign * trial.score] for trial in second]
     caption = f"On {choice.rows:,} training rows, with {choice.recipe.source.title}."
