@@ -3,6 +3,7 @@
     python benchmarks/fit.py DATA_FOLDER [unseen splits cost domains groups reload]
 
 The folder holds calligraphy.parquet, cifar-flowers.parquet and pacs.parquet. The first run fills the cache.
+`splits` takes about as long as all the rest.
 """
 
 import argparse

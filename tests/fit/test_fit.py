@@ -47,6 +47,11 @@ def test_whitening_is_found_for_unseen_classes_and_embed_gives_that_embedding():
     assert not set(unseen) & set(report.predictor.classes_)
 
 
+def test_a_backbone_that_already_separates_the_classes_is_left_alone():
+    recipe = outsample.fit(blobs(9, nuisance=1, gap=5), goal="classes").model.saved.recipe
+    assert not recipe["standardised"] and recipe["dimension"] is None and recipe["shrinkage"] in (None, 0.1)
+
+
 def test_without_unseen_classes_some_are_held_out_of_a_second_search():
     report = outsample.fit(blobs(classes=9), goal="classes")
     assert report.metric("nmi", layer="embedding", classes="held-out").value > 0.8

@@ -34,7 +34,7 @@ def constraints(samples: Samples, rows: np.ndarray, cell: np.ndarray | None) -> 
 
 
 def divide(samples: Samples, pool: np.ndarray, cell: np.ndarray | None, seed: int, *, tested: bool = True) -> Parts:
-    """`pool` has the rows of the seen classes. A split that the data gives is kept; without one, a fifth is `tested`."""
+    """`pool` has the rows of the seen classes. A given split is kept; without one, a fifth is `tested`."""
 
     def fifth(rows: np.ndarray, most: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
         found, share = constraints(samples, rows, cell), min(0.2, most / len(rows))

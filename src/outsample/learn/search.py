@@ -79,7 +79,7 @@ def search(problem: Problem) -> Choice:
 
 def _best(trials: Sequence[Trial], held_out: str) -> Recipe:
     merits = [trial.score - _margin(trial.recipe, held_out) for trial in trials]
-    return trials[np.nan_to_num(merits, nan=-np.inf).argmax()].recipe
+    return trials[int(np.nan_to_num(merits, nan=-np.inf).argmax())].recipe
 
 
 def _margin(recipe: Recipe, held_out: str) -> float:
