@@ -9,15 +9,19 @@ from outsample.verbs.audit import audit
 from outsample.verbs.compare import compare
 from outsample.verbs.demo import demo
 from outsample.verbs.embed import embed
+from outsample.verbs.fit import fit
+from outsample.verbs.predict import predict
 from outsample.verbs.split import split
 from outsample.verbs.tracker import Tracker
 
 if TYPE_CHECKING:
     from outsample.stats.adjustment import adjusted_gap
     from outsample.stats.separation import generalization_index
+    from outsample.verbs.predictor import Predictor, load
 
 __all__ = [
     "InputError",
+    "Predictor",
     "Report",
     "Tracker",
     "adjusted_gap",
@@ -25,7 +29,10 @@ __all__ = [
     "compare",
     "demo",
     "embed",
+    "fit",
     "generalization_index",
+    "load",
+    "predict",
     "split",
 ]
 
@@ -36,6 +43,8 @@ def __getattr__(name: str) -> Any:
         return import_module("outsample.stats.adjustment").adjusted_gap
     if name == "generalization_index":
         return import_module("outsample.stats.separation").generalization_index
+    if name in ("Predictor", "load"):
+        return getattr(import_module("outsample.verbs.predictor"), name)
     if name == "__version__":
         return import_module("importlib.metadata").version("outsample")
     raise AttributeError(f"module 'outsample' has no attribute {name!r}")

@@ -19,6 +19,8 @@ VERBS: dict[Callable[..., Any], str] = {
     outsample.audit: "outsample-run",
     outsample.split: "split.parquet",
     outsample.compare: "outsample-comparison",
+    outsample.fit: "outsample-predictor",
+    outsample.predict: "predictions.csv",
     outsample.embed: "embeddings.npy",
     outsample.demo: "outsample-demo",
 }

@@ -73,7 +73,7 @@ class Result:
     metrics: list[Metric] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     exhibits: list[Exhibit] = field(default_factory=list)
-    files: dict[str, "pd.DataFrame"] = field(default_factory=dict)  # written to the run folder, as .csv or .parquet
+    files: dict[str, "pd.DataFrame | bytes"] = field(default_factory=dict)  # for the run folder: .csv, .parquet
 
     def measure(
         self, name: str, figure: Estimate | float, n: SupportsInt | None, *, oracle: bool = False, **where: Any

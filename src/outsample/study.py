@@ -89,6 +89,9 @@ class Study:
     def seen(self) -> np.ndarray:
         """The classes, or labels, that a model may be fitted on."""
         targets, training = self.samples.targets, self.samples.rows(TRAIN)
+        if self._knows_its_classes:
+            known = [found.codes[found.codes >= 0] for model in self.models if (found := self.match(model))]
+            return np.setdiff1d(np.concatenate(known), self.named_unseen)
         trained = len(training) and targets.task == "classification"
         return np.setdiff1d(targets.y[training] if trained else np.arange(len(targets.classes)), self.named_unseen)
 
@@ -98,7 +101,8 @@ class Study:
         if len(self.named_unseen):
             return Unseen(self.named_unseen, "named by `--unseen`")
         if len(self.seen) < len(classes):
-            return Unseen(np.setdiff1d(classes, self.seen), "those with no training rows")
+            why = "those that it was not fitted on" if self._knows_its_classes else "those with no training rows"
+            return Unseen(np.setdiff1d(classes, self.seen), why)
         for model in self.models:
             head, found = model.card.head, self.match(model)
             if found is not None:
@@ -147,8 +151,12 @@ class Study:
             known = np.setdiff1d(found.codes[found.codes >= 0], self.named_unseen)
             pool = self.rows_of(known)
             fold, refits = given_fold(self.samples, pool), model.estimator() is not None
-            folds = [fold] if len(fold.test) else []
-            return Scoring(view, OwnHead(found, self.rule, targets), learner if refits else None, pool, folds, False)
+            used = model.used_rows(self.samples)
+            left_out = int(used[fold.test].sum())
+            if model.knows_its_rows:
+                fold = Fold(pool[used[pool]], fold.test[~used[fold.test]])
+            folds, own = [fold] if len(fold.test) else [], OwnHead(found, self.rule, targets)
+            return Scoring(view, own, learner if refits else None, pool, folds, False, left_out)
         pool = self.rows_of(self.seen)
         if targets.task == "classification" and len(self.seen) < 2:
             return Scoring(view, None, learner, pool, [], False)
@@ -157,6 +165,11 @@ class Study:
             return Scoring(view, None, learner, pool, [fold], False)
         folds = [Fold(pool[train], pool[test]) for train, test in self.samples.constraints(pool).holdout(self.seed)]
         return Scoring(view, None, learner, pool, folds, True)
+
+    @property
+    def _knows_its_classes(self) -> bool:
+        own = self.options.get("head") != "probe" and self.samples.targets.task == "classification"
+        return own and all(model.knows_its_rows for model in self.models)
 
     def _scores_own_head(self, model: Model) -> bool:
         seen = self.seen if len(self.seen) else np.arange(len(self.samples.targets.classes))

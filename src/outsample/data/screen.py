@@ -19,7 +19,7 @@ class Screened:
     unlabelled: np.ndarray
 
 
-def require_labels(samples: Samples) -> None:
+def require_labels(samples: Samples, *, varied: bool = True) -> None:
     targets = samples.targets
     if "label" not in samples.roles:
         raise InputError(
@@ -30,7 +30,7 @@ def require_labels(samples: Samples) -> None:
     y = targets.y[targets.labelled]
     if not len(y):
         raise InputError(f"Every label in {samples.name} is empty.")
-    if (y == y[0]).all():
+    if varied and (y == y[0]).all():
         what = (
             f"one class, {targets.classes[y[0]]!r}"
             if targets.task == "classification"
@@ -51,9 +51,9 @@ def unreadable_rows(samples: Samples) -> np.ndarray:
     return unreadable
 
 
-def screen(loaded: Samples) -> Screened:
+def screen(loaded: Samples, *, varied: bool = True) -> Screened:
     unreadable = unreadable_rows(loaded)
     unlabelled = ~loaded.targets.labelled & ~unreadable
     kept = loaded.take(np.flatnonzero(~unreadable & ~unlabelled & (loaded.split != splits.UNUSED)))
-    require_labels(kept)
+    require_labels(kept, varied=varied)
     return Screened(replace(kept, targets=kept.targets.present()), loaded, unreadable, unlabelled)

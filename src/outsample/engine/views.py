@@ -14,6 +14,7 @@ from outsample.data.stores import Spool
 from outsample.engine import precision
 from outsample.errors import InputError, unknown
 from outsample.models.base import OUTPUTS, Model, Network
+from outsample.models.fitted.adapter import Frozen
 
 
 class View:
@@ -56,6 +57,10 @@ class Engine:
             raise unknown("precision", self.precision, precision.CHOICES)
 
     def view(self, model: Model, samples: Samples) -> View:
+        if isinstance(model, Frozen):
+            from outsample.engine.composed import ComposedView
+
+            return ComposedView(model, samples, self)
         return NetworkView(model, samples, self) if isinstance(model, Network) else View(model, samples)
 
     def shelf(self, model: Network, inputs: str, dtype: str) -> Shelf:

@@ -43,7 +43,8 @@ def attacked(
 
 def _layer(view: View, predictor: Predictor, rows: np.ndarray, steps: int, cache: Cache) -> np.ndarray:
     model, inputs, targets = view.model, view.samples.inputs, view.samples.targets
-    assert isinstance(model, Network)
+    if not isinstance(model, Network):
+        raise NoGradient("it is a predictor from `fit`")
     if isinstance(predictor, OwnHead):
         attack, codes = Attack(targets.task, steps, OUTPUTS), predictor.match.codes
     elif isinstance(predictor, Trained) and predictor.learner.layer:

@@ -32,6 +32,7 @@ class Scoring:
     pool: np.ndarray  # every row of the classes that are scored
     folds: list[Fold]  # one, or several whose test rows are pooled; the training rows of `own` may be unknown
     invented: bool  # outsample made the split
+    left_out: int = 0  # rows that would be scored, had the model not been fitted or chosen on them
 
     @cached_property
     def rows(self) -> np.ndarray:
@@ -78,6 +79,9 @@ class Scoring:
             what = "its own head" if model.card.layers else "its own predictions"
             if model.card.head and model.card.head.width == 1 and len(names := self.own.match.names) == 2:
                 what += f" (the one output being for {names[1]!r})" * (not model.card.head.complete)
+            if model.knows_its_rows:
+                left = f" The {self.left_out:,} that it was are left out." * bool(self.left_out)
+                return f"{what}, on {scored} rows that it was not fitted or chosen on.{left}"
             if samples.split[self.rows[0]] == UNKNOWN:
                 return f"{what}, on all {scored} rows. There is no split, so some may be rows that it was trained on."
             return f"{what}, on the {scored} {role} rows."

@@ -22,6 +22,8 @@ def needs_scored_rows(study: Study) -> str | None:
         scoring = study.scoring(model)
         if scoring.folds:
             continue
+        if scoring.left_out:
+            return f"{model.name} was fitted or chosen on every row that could be scored. Give rows that are new to it."
         if scoring.own:
             return f"No test row is of a class that {model.name} knows. Add some with `--test FILE`."
         if study.samples.targets.task == "classification" and len(study.seen) < 2:

@@ -50,6 +50,7 @@ class Model:
     reads_table: bool = False  # it takes its columns from the table itself, as they were read
     weights: Path | None = None  # the user's own file of them
     side: int | None = None  # the longer one of the pictures that it takes, once they are prepared
+    knows_its_rows = False  # and its classes: outsample fitted it, and kept a record
 
     def columns(self, table: Table) -> list[str]:
         """The table columns that hold its results, and so are no inputs."""
@@ -65,6 +66,18 @@ class Model:
     def run(self, samples: Samples, rows: np.ndarray) -> Arrays:
         """Each layer's embeddings and the head's OUTPUTS, for these rows."""
         raise NotImplementedError
+
+    def poolings(self) -> dict[str, dict[str, str]]:
+        """For each layer, each way to pool it, the usual one first, with the name that `reading` takes for it."""
+        return {layer: {"given": layer} for layer in self.card.layers}
+
+    def reading(self, names: Sequence[str], *, head: bool = False) -> "Model":
+        """The model with these as its layers. A network then runs no further than it must."""
+        return self
+
+    def used_rows(self, samples: Samples) -> np.ndarray:
+        """A mask of the rows that it is known to have been fitted or chosen on."""
+        return np.zeros(len(samples), bool)
 
     def estimator(self) -> Any | None:
         """A fresh, unfitted scikit-learn estimator, if this model can be fitted."""

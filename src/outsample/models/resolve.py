@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ from outsample.errors import InputError, first_line, unknown
 from outsample.models import estimators, stored
 from outsample.models.base import Model
 from outsample.models.committee import Committee
+from outsample.models.fitted.adapter import open_predictor
 from outsample.models.networks import checkpoints
 from outsample.models.networks.adapter import Source, TorchNetwork
 
@@ -29,13 +31,16 @@ _WEIGHTS = (".pt", ".pth", ".ckpt", ".safetensors", ".bin")
 
 def resolve(given: Any, options: Mapping[str, Any], cache: Cache) -> list[Model]:
     """One model for each M, or one for each checkpoint when `weights` names several."""
-    specs = _named(given)
+    specs = named(given)
     files = _weight_files(options.get("weights"))
     if files and len(specs) != 1:
         raise InputError("--weights needs exactly one --model, to name the architecture.")
     trust = checkpoints.Trust(bool(options.get("trust_pickle")), bool(options.get("trust_remote_code")))
     models: list[Model] = []
     for name, spec in specs.items():
+        if predictor := open_predictor(name, spec, options, partial(resolve, cache=cache)):
+            models.append(predictor)
+            continue
         found = _open(name, spec, trust, options.get("label_separator"), own_weights=bool(files))
         if isinstance(found, Model):
             if files:
@@ -57,7 +62,7 @@ def _is_pair(value: Any) -> bool:
     return isinstance(value, tuple) and len(value) == 2 and _is_module(value[0]) and callable(value[1])
 
 
-def _named(given: Any) -> dict[str, Any]:
+def named(given: Any) -> dict[str, Any]:
     if isinstance(given, Mapping):
         return {str(name): spec for name, spec in given.items()}
     several = isinstance(given, list | tuple) and not _is_pair(given)

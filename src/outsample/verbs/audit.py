@@ -35,6 +35,7 @@ def audit(
     classes: o.Classes = None,
     head: o.Head = "auto",
     layers: o.Layers = None,
+    backbone: o.Backbone = None,
     trust_pickle: o.TrustPickle = False,
     trust_remote_code: o.TrustRemoteCode = False,
     metric: o.Metric = None,

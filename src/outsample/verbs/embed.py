@@ -21,6 +21,7 @@ def embed(
     label: o.Label = None,
     drop: o.Drop = None,
     weights: o.Weights = None,
+    backbone: o.Backbone = None,
     trust_pickle: o.TrustPickle = False,
     trust_remote_code: o.TrustRemoteCode = False,
     device: o.Device = "auto",

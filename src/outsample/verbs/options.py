@@ -71,6 +71,9 @@ Weights = Annotated[
         "Your own weights for that architecture; a quoted glob for a series of checkpoints.", "Model", "FILE", list[str]
     ),
 ]
+Backbone = Annotated[
+    Any, Help("A fitted predictor's backbone, if it has moved or was a Python object.", "Model", "M", list[str])
+]
 Classes = Annotated[Any, Help("The names of the head's outputs, one on each line, in order.", "Model", "FILE")]
 Head = Annotated[str, Help("Score the model's own head, or a linear probe.", "Model", "auto|own|probe")]
 Layers = Annotated[Names, Help("The layers to examine, by name or pattern.", "Model", "A,B", list[str])]

@@ -1,6 +1,5 @@
 """Part of the `score` check: several models against each other."""
 
-
 import numpy as np
 
 from outsample.exhibits import Table

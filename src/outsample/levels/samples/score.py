@@ -134,7 +134,10 @@ def _size(study: Study, scoring: Scoring, score: Estimate, result: Result) -> No
 def _coverage(study: Study, scoring: Scoring, result: Result) -> None:
     """What the score leaves out, or may wrongly include."""
     samples, name = study.samples, scoring.view.model.name
-    if scoring.own and samples.split[0] == UNKNOWN:
+    if scoring.left_out:
+        message = f"{name} was fitted or chosen on {scoring.left_out:,} of these rows, so the score leaves them out."
+        result.find("fitted-rows", "info", message, model=name)
+    if scoring.own and samples.split[0] == UNKNOWN and not scoring.view.model.knows_its_rows:
         message = (
             f"{name} came fitted and the data has no split, so all {len(scoring.rows):,} rows are scored and there is "
             "no gap. If it was trained on any of them, the score flatters it: add a `split` column or pass "

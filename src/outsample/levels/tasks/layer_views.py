@@ -1,6 +1,5 @@
 """Part of the `unseen` check: the curves over layers, and what each layer sees."""
 
-
 import numpy as np
 
 from outsample.engine.views import View

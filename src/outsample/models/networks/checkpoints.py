@@ -30,7 +30,7 @@ class Trust:
 
 def named(name: str) -> bool:
     """Whether this could be a hub name or an architecture."""
-    return re.fullmatch(r"torchvision[:/]\w+|(\w[\w.-]*/)?\w[\w.-]*", name) is not None
+    return re.fullmatch(r"torchvision[:/]\w+|(\w[\w.-]*/)?\w[\w.-]*(@\w+)?", name) is not None
 
 
 def architecture(name: str, trust: Trust, *, own_weights: bool) -> Callable[[Path | None], Source]:
@@ -69,11 +69,12 @@ def _download(name: str, trust: Trust, own_weights: bool) -> Path:
     from huggingface_hub.utils import disable_progress_bars
 
     constants.HF_HUB_DISABLE_TELEMETRY = True
+    name, _, revision = name.partition("@")
     repository = name if "/" in name else _timm_repository(name)
     patterns = ["*.json", *["*.py"] * trust.remote_code, *["model*.safetensors"] * (not own_weights)]
     try:
         with disable_progress_bars():
-            folder = Path(snapshot_download(repository, allow_patterns=patterns))
+            folder = Path(snapshot_download(repository, allow_patterns=patterns, revision=revision or None))
             if trust.pickle and not own_weights and not any(folder.glob("*.safetensors")):
                 snapshot_download(repository, allow_patterns=list(_PICKLES), revision=folder.name)
     except Exception as error:

@@ -29,7 +29,7 @@ class Session:
     def __init__(self, name: str, loaded: Loaded, device: str) -> None:
         self.name, self.loaded, self.device = name, loaded, tuning.choose_device(device)
         self.module = loaded.module.float().eval().requires_grad_(False).to(self.device)
-        self._readers: dict[str, Reader] = {}
+        self._readers: dict[object, Reader] = {}
 
     def prepare(self, decoded: Any) -> np.ndarray:
         if isinstance(decoded, np.ndarray):
@@ -72,19 +72,23 @@ class Session:
 
     def fingerprint(self, plan: Plan) -> str:
         """The weights, and what the network does with them: its code and settings can change while they do not."""
-        state = xxhash.xxh3_128()
         final = [tap for tap in plan.taps if tap is plan.taps[-1]]
         behaviour = self._reference(final, self._probe(plan.shape)[:2])
-        for name, value in {**self.module.state_dict(), **behaviour}.items():
+        return digest(self.weights_digest(**behaviour), plan.preprocessing_key)
+
+    def weights_digest(self, /, **more: Tensor) -> str:
+        """Predictors store this, so it must not change between releases."""
+        state = xxhash.xxh3_128()
+        for name, value in {**self.module.state_dict(), **more}.items():
             if isinstance(value, Tensor):
                 state.update(name.encode())
                 state.update(value.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
-        return digest(state.hexdigest(), plan.preprocessing_key)
+        return state.hexdigest()
 
     def forward(self, plan: Plan, batches: Iterator[np.ndarray], precision: str) -> Iterator[Arrays]:
-        if precision not in self._readers:
-            self._readers[precision] = self._fastest(plan, getattr(torch, precision))
-        read = self._readers[precision]
+        if (key := (precision, *plan.taps)) not in self._readers:
+            self._readers[key] = self._fastest(plan, getattr(torch, precision))
+        read = self._readers[key]
         for batch in batches:
             # TensorFloat-32 would make "float32" on a GPU less exact than it says.
             with torch.backends.cudnn.flags(enabled=True, allow_tf32=False) if self.device != "cpu" else nullcontext():
