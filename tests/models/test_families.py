@@ -221,3 +221,10 @@ def test_own_weights_for_a_transformers_architecture(tmp_path):
     checkpoint(tmp_path / "tuned", tuned)
     found = outsample.embed(X, tmp_path, weights=tmp_path / "own.pt")
     assert np.allclose(found, outsample.embed(X, tmp_path / "tuned"), atol=1e-5)
+
+
+def test_a_bright_tensor_among_normalised_ones_is_not_prepared_again(tmp_path):
+    module = tf.AutoModel.from_config(FAMILIES["resnet"][0]).eval()
+    batch = checkpoint(tmp_path, module)
+    batch[0] = batch[0].clamp(0.1, 0.9)
+    assert same(outsample.embed(batch, tmp_path), module(batch).pooler_output.flatten(1).detach())

@@ -7,6 +7,7 @@ import platform
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from importlib import metadata
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from outsample.models.networks.loaded import Loaded
     from outsample.models.networks.session import Session
 
+_ARRAYS_SEEN = 500
 _BATCH_VALUES = 8 * 3 * 224 * 224  # on a CPU, larger batches lose their time to page faults
 
 
@@ -39,9 +41,11 @@ class TorchNetwork(Network):
     def __init__(self, name: str, source: Source, layers: Sequence[str], device: str, cache: Cache) -> None:
         self.name, self._source, self._layers, self._device, self._cache = name, source, list(layers), device, cache
         self._session: Session | None = None
+        self._normalised = False
 
     def attach(self, samples: Samples) -> None:
         example = _example(samples, self.name)
+        self._normalised = _has_negatives(example)
         if self._source.identity is None:
             self._plan = self._planned(example)
             self.key = self.session.fingerprint(self._plan)
@@ -50,7 +54,7 @@ class TorchNetwork(Network):
             versions = [metadata.version(name) for name in ("outsample", "torch", "timm", "transformers", "pillow")]
             self.key = digest(self._source.identity, versions)
             machine = platform.node(), platform.machine(), os.environ.get("CUDA_VISIBLE_DEVICES"), self._device
-            shape = (example.shape, bool(example.min() < 0)) if isinstance(example, np.ndarray) else None
+            shape = (example.shape, self._normalised) if isinstance(example, np.ndarray) else None
             note = self._cache.note((self.key, machine, self._layers, shape), lambda: asdict(self._planned(example)))
             self._plan = Plan.from_json(note)
         self.card, self.device, self.prefers_bfloat16 = self._plan.card, self._plan.device, self._plan.prefers_bfloat16
@@ -71,7 +75,7 @@ class TorchNetwork(Network):
                 raise
             except Exception as error:
                 raise InputError(f"{self.name} cannot be loaded as an image model: {first_line(error)}.") from error
-            self._session = Session(self.name, loaded, self._device)
+            self._session = Session(self.name, loaded, self._device, normalised=self._normalised)
         return self._session
 
     def poolings(self) -> dict[str, dict[str, str]]:
@@ -147,18 +151,30 @@ class TorchNetwork(Network):
 
 
 def _example(samples: Samples, name: str) -> Any:
-    """The first input that can be decoded."""
+    """The first input that can be decoded; of arrays, one that shows them to be normalised, as a bright one may not."""
     inputs = samples.inputs
     if inputs.columns:
         frame = inputs.features(samples.everything)
         if unfit := [column for column in frame if not is_number(frame[column]) or frame[column].isna().any()]:
             raise InputError(f"{name} is a network and takes numbers, but {listing(unfit)} has text or empty cells.")
-    for stored in inputs.read(samples.everything):
+    decoded = _decoded(samples)
+    first = next(decoded, None)
+    if first is None:
+        raise InputError(f"None of the inputs in {samples.name} can be read, such as {str(samples.ids[0])!r}.")
+    arrays = chain([first], islice(decoded, _ARRAYS_SEEN)) if isinstance(first, np.ndarray) and first.ndim > 1 else ()
+    return next(filter(_has_negatives, arrays), first)
+
+
+def _has_negatives(decoded: Any) -> bool:
+    return isinstance(decoded, np.ndarray) and bool(decoded.min() < 0)
+
+
+def _decoded(samples: Samples) -> Iterator[Any]:
+    for stored in samples.inputs.read(samples.everything):
         try:
             if stored is not None:
-                return inputs.decode(stored)
+                yield samples.inputs.decode(stored)
         except InputError:
             raise
         except Exception:  # counted later, with the other unreadable rows
             continue
-    raise InputError(f"None of the inputs in {samples.name} can be read, such as {str(samples.ids[0])!r}.")

@@ -26,14 +26,15 @@ _PROBES = 3  # two inputs, and the first again to see whether it gives the same
 
 
 class Session:
-    def __init__(self, name: str, loaded: Loaded, device: str) -> None:
+    def __init__(self, name: str, loaded: Loaded, device: str, *, normalised: bool) -> None:
+        self._takes_arrays = loaded.takes_tensors or normalised
         self.name, self.loaded, self.device = name, loaded, tuning.choose_device(device)
         self.module = loaded.module.float().eval().requires_grad_(False).to(self.device)
         self._readers: dict[object, Reader] = {}
 
     def prepare(self, decoded: Any) -> np.ndarray:
         if isinstance(decoded, np.ndarray):
-            if decoded.ndim == 1 or self.loaded.takes_tensors or decoded.min() < 0:
+            if decoded.ndim == 1 or self._takes_arrays or decoded.min() < 0:
                 return decoded.astype(np.float32, copy=False)
             decoded = decode.picture(decoded)
         return self.loaded.preprocessing(decoded)
