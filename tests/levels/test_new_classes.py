@@ -64,7 +64,7 @@ def test_options_shape_the_episodes_and_bad_ones_are_refused():
         .value
         > 0.9
     )
-    for options in ({"shots": "1,x"}, {"ways": 1}, {"shots": 500}):
+    for options in ({"shots": "1,x"}, {"ways": 1}, {"ways": "2,3"}, {"shots": 500}):
         with pytest.raises(outsample.InputError, match=f"--{next(iter(options))}"):
             audit(blobs(), "few-shot", **options)
 

@@ -66,8 +66,14 @@ def test_transduction_helps_on_balanced_queries_and_less_on_imbalanced_ones():
         pool, _, drawn = usual(1, 100, **options)
         return (METHODS[name].predict(pool, drawn) == drawn.truth).mean()
 
-    assert score("pemne-bms") > score("sot") > score("prototypes")
+    assert min(score("pemne-bms"), score("sot")) > score("prototypes") + 0.1
     assert score("pemne-bms") > score("pemne-bms", balanced=False) + 0.1
+
+
+def test_self_transport_beats_prototypes_at_five_shots_too():
+    pool, _, drawn = usual(5, 100)
+    right = {name: (METHODS[name].predict(pool, drawn) == drawn.truth).mean() for name in ("sot", "prototypes")}
+    assert right["sot"] > right["prototypes"] + 0.02
 
 
 def test_look_alikes_are_the_nearest_classes():

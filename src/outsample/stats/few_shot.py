@@ -102,9 +102,9 @@ def linear(pool: Pool, episodes: Episodes) -> np.ndarray:
     return dual.transpose(0, 2, 1) @ centring @ (cross - inner.mean(axis=2, keepdims=True))
 
 
-def pemne_bms(pool: Pool, episodes: Episodes) -> np.ndarray:
-    """Class directions refined by queries that Sinkhorn shares evenly between the classes (Hu et al., 2022)."""
-    cosines, known = _centred(_among(pool.powered, episodes)), episodes.support.shape[1]
+def _shared_out(episodes: Episodes, products: np.ndarray) -> np.ndarray:
+    """Class directions, refined in rounds by the queries that Sinkhorn shares evenly between the classes."""
+    cosines, known = _centred(products), episodes.support.shape[1]
     weights = np.zeros((len(episodes), episodes.ways, cosines.shape[1]), np.float32)
     weights[:, :, :known] = _members(episodes)
     for _ in range(ROUNDS):
@@ -114,20 +114,21 @@ def pemne_bms(pool: Pool, episodes: Episodes) -> np.ndarray:
     return weights[:, :, known:]
 
 
+def pemne_bms(pool: Pool, episodes: Episodes) -> np.ndarray:
+    """Sinkhorn assignment after a power transform (Hu et al., 2022)."""
+    return _shared_out(episodes, _among(pool.powered, episodes))
+
+
 def sot(pool: Pool, episodes: Episodes) -> np.ndarray:
-    """Prototypes, on the rows of the plan that transports an episode to itself (Shalam and Korman, 2022)."""
-    kernel, known = (
-        np.exp(TRANSPORT_SHARPNESS * _centred(_among(pool.cosines, episodes)).clip(-1, 1)),
-        episodes.support.shape[1],
-    )
+    """The same, on the rows of the plan that transports an episode to itself (Shalam and Korman, 2022)."""
+    kernel = np.exp(TRANSPORT_SHARPNESS * _centred(_among(pool.powered, episodes)).clip(-1, 1))
     diagonal = np.arange(kernel.shape[1])
     kernel[:, diagonal, diagonal] = 0
     plan = sinkhorn(kernel)
     plan /= plan.max(axis=(1, 2), keepdims=True)
     plan[:, diagonal, diagonal] = 1
     x = unit(plan)
-    products = x[:, :known] @ x.transpose(0, 2, 1)
-    return _nearest_mean(episodes, products[:, :, :known], products[:, :, known:])
+    return _shared_out(episodes, x @ x.transpose(0, 2, 1))
 
 
 class Method(NamedTuple):

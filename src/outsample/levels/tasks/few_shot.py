@@ -46,7 +46,8 @@ def _numbers(study: Study, option: str, least: int) -> list[int]:
 
 def needs(study: Study) -> str | None:
     for option, least in (("ways", 2), ("shots", 1), ("episodes", 20)):
-        _numbers(study, option, least)
+        if len(_numbers(study, option, least)) > 1 and option != "shots":
+            raise InputError(f"--{option} takes one number. Run the audit again for another.")
     if reason := unseen.needs(study):
         return reason
     if _plan(study) is None:

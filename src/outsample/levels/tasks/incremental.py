@@ -58,7 +58,8 @@ def run(study: Study) -> Result:
         f"Heads are fitted on the last layer, on {len(fold.train):,} training rows, and scored on {len(fold.test):,} "
         "others. Only joint training keeps old rows. Forgetting is how far accuracy on a stage's classes falls between "
         "that stage and the last; part of it is just that there are more classes to confuse, as joint training shows. "
-        "Intervals cover new rows, for this seeded order of classes."
+        "Intervals cover new rows, for this seeded order of classes. A network that was trained on these classes "
+        "would do worse on new ones."
     )
     return result
 
@@ -99,9 +100,8 @@ def _follow(study: Study, model: Model, fold: Fold, stages: list[np.ndarray], re
     final, prefix = {method: curve[-1] for method, curve in curves.items()}, about(study, name)
     known = np.cumsum([len(codes) for codes in stages]).tolist()
     result.summary.append(
-        f"{prefix}With {known[-1]} classes added in {len(stages)} stages, a ridge head ends at accuracy "
-        f"{final[HEADLINE]}; a naively updated head at {number(final['naive'].value)}, and joint training "
-        f"at {number(final['joint'].value)}."
+        f"{prefix}After {known[-1]} classes in {len(stages)} stages, accuracy is {final[HEADLINE]} with ridge, "
+        f"{number(final['naive'].value)} updated naively and {number(final['joint'].value)} trained jointly."
     )
     result.exhibits += [
         Curves(f"{prefix}As classes arrive", "classes so far", "accuracy", list(map(str, known)), list(curves.items())),
