@@ -103,3 +103,11 @@ def test_it_says_what_it_needs():
     for frame in (sites().drop(columns="domain"), sites().assign(domain="one")):
         with pytest.raises(outsample.InputError, match="--domain"):
             audit(frame, None)
+
+
+def test_a_domain_that_is_bad_even_when_seen_is_found():
+    frame = sites(shares=[0.1, 0.45, 0.45])
+    guesses = np.random.default_rng(1).choice(["yes", "no"], len(frame))
+    report = audit(frame.assign(label=frame["label"].where(frame["domain"] != "east", guesses)), LogisticRegression())
+    assert report.metric("domain_gap", held_out="east").low <= 0
+    assert [f.where["held_out"] for f in report.findings if f.severity == "warning"] == ["east"]

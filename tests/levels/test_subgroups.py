@@ -135,3 +135,9 @@ def test_without_a_domain_every_other_column_is_compared():
 def test_bad_confounders_are_refused(adjust, said):
     with pytest.raises(outsample.InputError, match=said):
         audit(confounded(0), "column:p", adjust=adjust)
+
+
+def test_a_named_group_at_chance_is_found_in_a_few_hundred_rows():
+    frames = (predicted(seed, 300, "steep") for seed in range(30))
+    found = [warnings(audit(scrambled(frame, frame["domain"] == "east"))) for frame in frames]
+    assert sum(any(where.get("domain") == "east" for where in places) for places in found) >= 28

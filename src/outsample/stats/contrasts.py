@@ -12,6 +12,8 @@ from outsample.stats.intervals import FEWEST_UNITS, Spread, Units
 from outsample.stats.scores import Task
 
 ERRORS = {"classification": "error rate", "multilabel": "share of labels wrong", "regression": "absolute error"}
+SMALLEST_EXCESS = 0.1  # of error over like rows: ten points, or a tenth of the label's standard deviation
+SMALLEST_RATIO = 0.5  # for regression, the excess must also be this share of the usual error
 
 
 def row_errors(task: Task, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
@@ -26,6 +28,13 @@ def row_errors(task: Task, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
 def kinds(task: Task, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """Strata that differ in difficulty by nature: the class, the count of labels, or the size of the prediction."""
     return tenths(predicted) if task == "regression" else y.sum(axis=1) if task == "multilabel" else y
+
+
+def least_excess(task: Task, y: np.ndarray, predicted: np.ndarray) -> float:
+    """The excess of error over these rows' that is worth a warning."""
+    if task != "regression":
+        return SMALLEST_EXCESS
+    return float(max(SMALLEST_EXCESS * y.std(), SMALLEST_RATIO * np.abs(y - predicted).mean()))
 
 
 def tenths(values: np.ndarray) -> np.ndarray:

@@ -21,8 +21,6 @@ from outsample.stats.scorer import perfect
 from outsample.stats.slices import Slice
 from outsample.study import Study
 
-SMALLEST_EXCESS = 0.1  # of error over like rows: ten points, or a tenth of the label's standard deviation
-SMALLEST_RATIO = 0.5  # for regression, the excess must also be this share of the other rows' error
 FEWEST_ROWS, MOST_ROWS = 20, 20_000
 MOST_LISTED, MOST_DRAWN = 100, 12
 MOST_COLUMNS = 200
@@ -64,6 +62,10 @@ class _Scored:
         return np.array([facet.codes for facet in self.facets]).T
 
     @cached_property
+    def subgroups(self) -> list[Slice]:
+        return list(_subgroups(self))
+
+    @cached_property
     def first(self) -> np.ndarray:
         """A mask of one half, which shares no group with the other, or else few neighbours in time."""
         rules = self.study.samples.constraints(self.rows)
@@ -88,6 +90,11 @@ class _Scored:
     def score(self, rows: np.ndarray) -> Estimate:
         return self.study.scorer.estimate(self.y[rows], self.predictions.take(rows), self.units.take(rows))
 
+    def surplus(self, rows: np.ndarray) -> np.ndarray:
+        """Each row's error, less the mean of its kind."""
+        errors, kinds = self.errors[rows], self.kinds[rows]
+        return errors - np.bincount(kinds, errors)[kinds] / np.bincount(kinds)[kinds]
+
     def describe(self, conditions: Slice) -> str:
         return " and ".join(self.facets[column].describe(level) for column, level in conditions)
 
@@ -103,10 +110,11 @@ class _Scored:
 @dataclass(frozen=True)
 class _Weak:
     conditions: Slice
-    rows: np.ndarray  # those that had no part in finding it
+    rows: np.ndarray  # those that test it, which had no part in any search for it
     rest: np.ndarray
     excess: Spread
     unexplained: bool  # by nearness to a decision boundary
+    searched: bool
 
 
 def run(study: Study) -> Result:
@@ -140,7 +148,7 @@ def _subgroups(scored: _Scored) -> Iterator[Slice]:
 
 def _each(scored: _Scored, result: Result) -> list[str]:
     scorer, found, sizes = scored.study.scorer, [], dict[Slice, int]()
-    for conditions in _subgroups(scored):
+    for conditions in scored.subgroups:
         rows = np.flatnonzero(slices.members(scored.codes, conditions))
         if any(sizes.get((condition,)) == len(rows) for condition in conditions):
             continue  # a class within its own superclass is the class again
@@ -163,9 +171,7 @@ def _each(scored: _Scored, result: Result) -> list[str]:
         Intervals(f"{prefix}The weakest subgroups", scorer.title, bars, [("all rows", overall)]),
         Table(f"{prefix}Subgroups, worst first", ["Subgroup", "Rows", scorer.heading], table, folded=True),
     ]
-    return [
-        f"In the worst of {len(found):,} subgroups, where {scored.describe(listed[0][0])}, {scorer.title} is {worst}."
-    ]
+    return [f"In the worst of {len(found):,} subgroups ({scored.describe(listed[0][0])}), {scorer.title} is {worst}."]
 
 
 def _mix(scored: _Scored, result: Result) -> None:
@@ -185,25 +191,33 @@ def _mix(scored: _Scored, result: Result) -> None:
 
 
 def _confirmed(scored: _Scored) -> Iterator[_Weak]:
-    alpha, inputs = scored.study.alpha / (2 * CANDIDATES), scored.columns("input")
-    scale = float(scored.y.std()) if scored.task == "regression" else 1.0
+    alpha, everything = scored.study.alpha / 2, np.arange(len(scored.rows))
+    # The groups that the data names need no search, so all the rows can test them: half would often be too few.
+    named = [found for found in scored.subgroups if len(found) == 1 and scored.facets[found[0][0]].role != "class"]
+    surplus = scored.surplus(everything)
+    own = {conditions: surplus[slices.members(scored.codes, conditions)] for conditions in named}
+    for conditions in sorted(own, key=lambda key: -own[key].sum() / math.sqrt(len(own[key])))[: 2 * CANDIDATES]:
+        yield from _tested(scored, conditions, everything, alpha / len(named))
     # Of one class, the rows whose inputs look like another's are always wrong, which is no news.
-    barred = [(first, other) for first in scored.columns("class") for other in inputs]
+    barred = [(first, other) for first in scored.columns("class") for other in scored.columns("input")]
     for side in (scored.first, ~scored.first):
         finders, others = np.flatnonzero(side), np.flatnonzero(~side)
         if min(len(finders), len(others)) < FEWEST_ROWS:
             return
-        errors, kinds, units = scored.errors[finders], scored.kinds[finders], scored.units.take(others)
-        surplus = errors - np.bincount(kinds, errors)[kinds] / np.bincount(kinds)[kinds]
-        for conditions in slices.weakest(scored.codes[finders], surplus, CANDIDATES, barred):
-            inside, held = slices.members(scored.codes[others], conditions), scored.errors[others]
-            if not slices.FEWEST_ROWS <= inside.sum() <= len(others) - slices.FEWEST_ROWS:
-                continue
-            least = max(SMALLEST_EXCESS * scale, SMALLEST_RATIO * held[~inside].mean() * (scored.task == "regression"))
-            excess, *like = (contrasts.excess(held, inside, by[others], units) for by in _strata(scored, conditions))
-            if excess.value >= least and excess.above(0, alpha):
-                unexplained = all(found.value >= excess.value / 2 and found.above(least / 2, alpha) for found in like)
-                yield _Weak(conditions, others[inside], others[~inside], excess, unexplained)
+        for conditions in slices.weakest(scored.codes[finders], scored.surplus(finders), CANDIDATES, barred):
+            yield from _tested(scored, conditions, others, alpha / (2 * CANDIDATES))
+
+
+def _tested(scored: _Scored, conditions: Slice, rows: np.ndarray, alpha: float) -> Iterator[_Weak]:
+    inside, errors, units = slices.members(scored.codes[rows], conditions), scored.errors[rows], scored.units.take(rows)
+    if not slices.FEWEST_ROWS <= inside.sum() <= len(rows) - slices.FEWEST_ROWS:
+        return
+    rest = rows[~inside]
+    least = contrasts.least_excess(scored.task, scored.y[rest], scored.predictions.predicted[rest])
+    compared = (contrasts.excess(errors, inside, by[rows], units) for by in _strata(scored, conditions))
+    if (excess := next(compared)).value >= least and excess.above(0, alpha):
+        unexplained = all(like.value >= excess.value / 2 and like.above(least / 2, alpha) for like in compared)
+        yield _Weak(conditions, rows[inside], rest, excess, unexplained, len(rows) < len(scored.rows))
 
 
 def _strata(scored: _Scored, conditions: Slice) -> Iterator[np.ndarray]:
@@ -233,9 +247,10 @@ def _search(scored: _Scored, result: Result) -> list[str]:
         said, where, figure = scored.describe(weak.conditions), scored.where(weak.conditions), scored.score(weak.rows)
         result.measure(f"{scorer.name}_weak_slice", figure, len(weak.rows), **where)
         result.measure("excess_error", weak.excess.estimate(), len(weak.rows), **where)
+        opening = "On rows that had no part in finding this" if weak.searched else "There"
         message = (
-            f"{scored.name} is weak where {said} ({inside.mean():.0%} of rows). On rows that had no part in finding "
-            f"this, its {error} is {number(scored.errors[weak.rows].mean())}, against "
+            f"{scored.name} is weak where {said} ({inside.mean():.0%} of rows). {opening}, its {error} is "
+            f"{number(scored.errors[weak.rows].mean())}, against "
             f"{number(scored.errors[weak.rest].mean())} elsewhere. "
         ) + (
             "Check those rows' labels and inputs, train on more like them, or send them for review."

@@ -87,10 +87,10 @@ def _record(study: Study, scoring: Scoring, found: list[HeldOut], result: Result
 
     worst_said = f"the worst is {found[0].name!r}, at {number(worst.value)}"
     if refitted:
-        against = "".join(f", against {number(value)} when it is seen" for _, value in references)
+        against = "".join(f", and {number(value)} with it" for _, value in references)
         result.summary.append(
-            f"{prefix}Refitted with each of {len(found)} domains left out, mean {scorer.title} there is "
-            f"{mean}{against}; {worst_said}."
+            f"{prefix}Refitted without each of {len(found)} domains, mean {scorer.title} there is {mean}{against}; "
+            f"{worst_said}."
         )
         result.notes.append(
             f"{prefix}These figures come from refitting, on at most {MOST_ROWS:,} rows of the other domains, whatever "
@@ -99,10 +99,10 @@ def _record(study: Study, scoring: Scoring, found: list[HeldOut], result: Result
         )
     else:
         result.summary.append(
-            f"{prefix}Mean {scorer.title} over {len(found)} domains is {mean}; {worst_said}. Its own head cannot be "
-            "refitted, and may have been trained on them."
+            f"{prefix}Mean {scorer.title} over {len(found)} domains is {mean}; {worst_said}. The model may have "
+            "been trained on them."
         )
-    _judge(study, scoring, compared, result)
+    _weak(study, scoring, found, _judge(study, scoring, compared, result), result)
 
     title, beside = ("Each domain, left out", "In domain") if refitted else ("Each domain", "Other domains")
     columns = ["Domain", "Rows", scorer.heading, beside, "Gap"]
@@ -116,12 +116,13 @@ def _record(study: Study, scoring: Scoring, found: list[HeldOut], result: Result
     ]
 
 
-def _judge(study: Study, scoring: Scoring, found: list[HeldOut], result: Result) -> None:
+def _judge(study: Study, scoring: Scoring, found: list[HeldOut], result: Result) -> list[str]:
+    """Report the domains that suffer from being new, and give their names."""
     scorer, name = study.scorer, scoring.view.model.name
     least = SMALLEST_GAP * scorer.scale(scoring.y)
     gaps = [part for part in found if part.gap.value >= least and part.gap.above(0, study.alpha / len(found))]
     if not gaps:
-        return
+        return []
     gaps.sort(key=lambda part: (not part.alarming, -part.gap.value))
     first, others = gaps[0], [part.name for part in gaps[1:]]
     if scoring.learner:
@@ -134,6 +135,29 @@ def _judge(study: Study, scoring: Scoring, found: list[HeldOut], result: Result)
     also = f" There is a gap for {listing(others, 5)} too." if others else ""
     message = f"The {scorer.title} of {name} is worse by {first.gap.estimate()} {said}.{also} {advice}"
     result.find("domain-gap", "warning" if first.alarming else "info", message, model=name, held_out=first.name)
+    return [part.name for part in gaps if part.alarming]
+
+
+def _weak(study: Study, scoring: Scoring, found: list[HeldOut], reported: list[str], result: Result) -> None:
+    """A domain that is bad whether it is seen or not has no gap, and the mean over domains hides it."""
+    scorer, name = study.scorer, scoring.view.model.name
+    if len(found) < 2 or not scoring.learner:  # an own head's gap is to the other domains already
+        return
+    least, behind = contrasts.least_excess(scorer.task, scoring.y, scoring.predictions.predicted), []
+    usual = float(np.median([part.score.value for part in found[1:]]))
+    for part in found:
+        lower = scorer.sign * (usual - part.score.value) >= SMALLEST_GAP * scorer.scale(scoring.y)
+        if lower and part.excess.value >= least and part.excess.above(0, study.alpha / len(found)):
+            behind += [part] * (part.name not in reported)
+    if behind:
+        first, others = behind[0], [part.name for part in behind[1:]]
+        also = f" {listing(others, 5)} fall behind too." if others else ""
+        message = (
+            f"The {scorer.title} of {name} is {first.score} in {first.name!r} when that is left out, against "
+            f"{number(usual)} in a typical other domain, and fitting on some of its rows does not clearly help.{also} "
+            "Check its labels and inputs, give it a model of its own, or keep this one away from it."
+        )
+        result.find("domain-gap", "warning", message, model=name, held_out=first.name)
 
 
 def _matrix(scoring: Scoring, domains: Domains, halves: Halves, result: Result) -> None:

@@ -41,6 +41,12 @@ class Domains:
     def score(self, kept: np.ndarray, predictions: Predictions) -> Estimate:
         return self.study.scorer.estimate(self.y[kept], predictions, self.units.take(kept))
 
+    def excess(self, code: int, kept: np.ndarray, said: np.ndarray) -> Spread:
+        """Of one domain's errors over those of like rows: it may score lower only for holding the harder classes."""
+        task, y = self.study.scorer.task, self.y[kept]
+        errors, kinds = contrasts.row_errors(task, y, said), contrasts.kinds(task, y, said)
+        return contrasts.excess(errors, self.codes[kept] == code, kinds, self.units.take(kept))
+
 
 class Halves:
     """Of each domain, rows to fit on and rows to score, which share no group or copy. The latter are the later."""
@@ -69,6 +75,7 @@ class HeldOut:
     score: Estimate
     inside: Estimate  # the score to compare with
     gap: Spread  # how much better that one is, on the metric's scale
+    excess: Spread  # of error, over like rows of the other domains
     alarming: bool = True  # whether the gap can be put down to the domain being new
 
 
@@ -77,6 +84,7 @@ def left_out(scoring: Scoring, domains: Domains, halves: Halves) -> list[HeldOut
     study, view, learner, rows = domains.study, scoring.view, scoring.learner, domains.rows
     assert learner
     folds, found = [domains.scored[start::MOST_FOLDS] for start in range(min(MOST_FOLDS, len(domains.scored)))], []
+    said, sizes = np.zeros_like(domains.y), np.zeros(len(rows), int)
     view.compute(rows)
     with progress.task(f"Leaving domains out of {view.model.name}", len(folds)) as advance:
         for codes in folds:
@@ -103,9 +111,15 @@ def left_out(scoring: Scoring, domains: Domains, halves: Halves) -> list[HeldOut
                     gap = study.scorer.advantage(domains.y[late], known, predictions.take(paired), units)
                     # Two fits also differ by the luck of their training rows (Nadeau and Bengio, 2003).
                     gap = replace(gap, error=gap.error * math.sqrt(1 + len(late) / size))
-                found.append(HeldOut(domains.names[code], len(kept), domains.score(kept, predictions), inside, gap))
+                said[kept], sizes[kept] = predictions.predicted, size
+                found.append((code, len(kept), domains.score(kept, predictions), inside, gap))
             advance(1)
-    return found
+    # A domain so large that little is left to fit on would trail the others for that reason alone.
+    pooled = np.flatnonzero(sizes > sizes.max() / 2)
+    return [
+        HeldOut(domains.names[code], count, score, inside, gap, domains.excess(code, pooled, said[pooled]))
+        for code, count, score, inside, gap in found
+    ]
 
 
 def as_it_is(scoring: Scoring, domains: Domains) -> list[HeldOut]:
@@ -113,7 +127,6 @@ def as_it_is(scoring: Scoring, domains: Domains) -> list[HeldOut]:
     study, scorer, y, predictions = domains.study, domains.study.scorer, domains.y, scoring.predictions
     assert study.samples.domain is not None
     trained = np.isin(study.samples.domain[domains.rows], study.samples.domain[study.samples.rows(TRAIN)])
-    errors, kinds = (of(scorer.task, y, predictions.predicted) for of in (contrasts.row_errors, contrasts.kinds))
     found = []
     for code in domains.scored:
         kept, others = domains.of(code), domains.codes != code
@@ -122,10 +135,9 @@ def as_it_is(scoring: Scoring, domains: Domains) -> list[HeldOut]:
             scorer.spread(y[part], predictions.take(part), domains.units.take(part)) for part in (kept, rest)
         )
         both = np.concatenate([kept, rest])
-        # A domain may score lower only because it holds more of the harder classes.
-        like = contrasts.excess(errors[both], np.arange(len(both)) < len(kept), kinds[both], domains.units.take(both))
+        like = domains.excess(code, both, predictions.predicted[both])
         score, inside = (domains.score(part, predictions.take(part)) for part in (kept, rest))
         gap = theirs - mine if scorer.sign > 0 else mine - theirs
         alarming = like.above(0, study.alpha) and not trained[kept].any()
-        found.append(HeldOut(domains.names[code], len(kept), score, inside, gap, alarming))
+        found.append(HeldOut(domains.names[code], len(kept), score, inside, gap, like, alarming))
     return found
