@@ -96,7 +96,7 @@ def backgrounds(folder: Path) -> None:
             found = any(finding.code == "background-reliance" for finding in report.findings)
             print(
                 f"cue {'planted' if cue else 'absent'}, {'given' if mask else 'encoder'} masks: gap {gap.estimate} "
-                f"on {gap.n} rows, {'reported' if found else 'not reported'}"
+                f"on {gap.n} rows, {'reported' if found else 'not reported'}; colour gap {report['colour_gap']:.3f}"
             )
 
 

@@ -38,7 +38,7 @@ def test_a_model_that_reads_the_background_is_found():
 
 def test_a_cue_that_the_model_ignores_is_not_reported():
     report = audit(frame(cue=True), colour_reader(MIDDLE), classes=["a", "b", "c"])
-    assert gap(report).value == 0 and not made.found(report).codes
+    assert gap(report).value == 0 and "background-reliance" not in made.found(report).codes
 
 
 def test_a_model_that_any_background_disturbs_does_not_rely_on_it():
@@ -59,6 +59,25 @@ def test_other_tasks(task):
     numbers = data["label"].map({"a": 0.0, "b": 1.0, "c": 2.0}) + np.random.default_rng(0).normal(0, 0.05, len(data))
     data["label"] = numbers if task == "regression" else data["label"].map({"a": ["p"], "b": ["p", "q"], "c": ["q"]})
     assert "background-reliance" in made.found(audit(data, made.network(), task=task)).warnings
+
+
+@pytest.mark.parametrize("box", [None, MIDDLE])
+def test_a_cue_whose_link_the_test_rows_have_broken_is_still_found(box):
+    data = pd.concat([frame(cue=True).assign(split="train"), frame(cue=False, seed=1).assign(split="test")])
+    report = audit(data.reset_index(drop=True), colour_reader(box), classes=["a", "b", "c"])
+    assert ("background-reliance" in made.found(report).warnings) == (box is None)
+
+
+@pytest.mark.parametrize("cue", [True, False])
+def test_a_colour_on_the_object_is_found(cue):
+    _, y, masks = scenes(cue=False)
+    rng = np.random.default_rng(0)
+    codes = np.unique(y, return_inverse=True)[1]
+    paints = 200 * np.eye(3)[codes if cue else rng.permutation(codes)]
+    x = (masks[..., None] * paints[:, None, None] + rng.integers(0, 8, (*masks.shape, 3))).astype(np.uint8)
+    report = audit((x, y), colour_reader(), mask=masks, classes=["a", "b", "c"])
+    assert list(made.found(report).warnings) == ["colour-reliance"] * cue
+    assert report["colour_gap"] == pytest.approx(float(cue), abs=0.2)
 
 
 def test_masks_as_paths_embedded_files_or_an_array_agree(tmp_path):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from outsample.stats.intervals import Spread, Units, widest
+from outsample.stats.intervals import Spread, Units, mean, widest
 
 BANDS = 5  # of a regression target, which then stand in for classes
 
@@ -33,6 +33,25 @@ def donors(kind: np.ndarray, fold: np.ndarray, rng: np.random.Generator) -> tupl
                 other[mine] = np.resize(rest[np.argsort(lent[rest], kind="stable")], len(mine))
                 np.add.at(lent, other[mine], 1)
     return same, other
+
+
+def lent(kind: np.ndarray, theirs: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Like `donors`, from other rows whose kinds are `theirs`. These are numbered on from the last of `kind`."""
+    found = np.full((2, len(kind)), -1)
+    for value in np.unique(kind):
+        for side, lenders in zip(found, (theirs == value, theirs != value), strict=True):
+            if lenders.any():
+                side[kind == value] = len(kind) + np.resize(
+                    rng.permutation(np.flatnonzero(lenders)), sum(kind == value)
+                )
+    return found[0], found[1]
+
+
+def link(x: np.ndarray, kind: np.ndarray, units: Units) -> Spread:
+    """How much oftener than by chance a row's nearest neighbour outside its group is of its kind."""
+    group = np.arange(len(x)) if units.group is None else units.group
+    distances = np.where(group[:, None] == group, np.inf, np.square(x).sum(axis=1) - 2 * x @ x.T)
+    return mean((kind[distances.argmin(axis=1)] == kind) - np.bincount(kind)[kind] / len(kind), units)
 
 
 def paired(measure: Callable[[Units], Spread], units: Units, sources: Sequence[np.ndarray]) -> Spread:

@@ -9,6 +9,7 @@ from outsample.data.images.corruptions import GREY
 
 SIDE = 128  # every mask is stretched to a square of this side
 GRID = 32  # the cells in which free background is looked for
+FLAT = 25  # the variance of brightness below which a picture has no slope to speak of
 LEAST_OBJECT, LEAST_FREE = 0.002, 0.02  # of the picture
 
 
@@ -56,6 +57,22 @@ def compose(front: np.ndarray, back: np.ndarray, mask: np.ndarray | None, hole: 
         return ground
     weight = cv2.resize(mask.astype(np.float32), size, interpolation=cv2.INTER_AREA)
     return cv2.blendLinear(front, ground, weight, 1 - weight)
+
+
+def recolour(front: np.ndarray, donor: np.ndarray) -> np.ndarray:
+    """`front` in the colours of `donor`. Brightness stays, and so does any colour that it does not account for."""
+    grey = front.mean(axis=2, keepdims=True, dtype=np.float32)
+    cast, slope = _palette(donor) - _palette(front)
+    return np.rint(front + cast + slope * grey).clip(0, 255).astype(np.uint8)
+
+
+def _palette(pixels: np.ndarray) -> np.ndarray:
+    """Each channel's departure from grey, as a line in the brightness: its value at black, and its slope."""
+    values = pixels.reshape(-1, 3).astype(np.float32)
+    grey = values.mean(axis=1, keepdims=True)
+    colour, centred = values - grey, grey - grey.mean()
+    slope = (centred * colour).mean(axis=0) / (centred.var() + FLAT)
+    return np.array([colour.mean(axis=0) - slope * grey.mean(), slope])
 
 
 def background(pixels: np.ndarray, mask: np.ndarray) -> np.ndarray:
