@@ -185,3 +185,11 @@ def test_a_network_without_gradients_is_not_called_robust():
     network.register_forward_pre_hook(lambda _, inputs: (inputs[0] * 50).round() / 50)
     report = audit(scenes(3, cue=True)[:2], (network, prepare), attack="fgsm", **ABC)
     assert "not-attacked" in made.found(report).codes and not figures(report, "accuracy", attack="fgsm")
+
+
+def test_a_lead_that_chance_could_give_has_no_envelope():
+    frame, model = signs(200)
+    frame["label"] = np.where(np.arange(200) < 110, frame["label"], 1 - frame["label"])
+    report = audit(frame, model)
+    assert report["accuracy_uncorrupted"] > max(frame["label"].mean(), 1 - frame["label"].mean())
+    assert not figures(report, "envelope") and not figures(report, "accuracy_floor")

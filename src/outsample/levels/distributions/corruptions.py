@@ -97,12 +97,14 @@ def _size(study: Study) -> int:
 def _floor(trial: Trial) -> float | None:
     """The user's, else halfway down to a constant answer. None for a model with nothing to lose."""
     scorer, given = trial.study.scorer, trial.study.options.get("floor")
-    clean = scorer(trial.y, trial.clean)
     if given is not None:
         return float(given)
     # A constant answer is perfect or null on one of these two, whatever the model.
     baseline = 0.0 if scorer.is_share and scorer.name in ("sensitivity", "specificity") else trial.baseline
-    return (clean + baseline) / 2 if scorer.sign * (clean - baseline) > 0 else None
+    clean = trial.score(trial.clean)
+    # A lead that chance could give would put the floor within noise of the clean score.
+    ahead = all(scorer.sign * (end - baseline) > 0 for end in clean if end is not None)
+    return (clean.value + baseline) / 2 if ahead else None
 
 
 def _series(trial: Trial, name: str, predictions: list[Predictions], floor: float | None) -> Series:
@@ -204,7 +206,7 @@ def _limit(series: Series, amounts: Sequence[str], floor: float | None) -> str |
 
 def _envelope(found: list[Series], floor: float | None) -> str:
     if floor is None:
-        return "It does not beat a constant answer there, so it has no envelope."
+        return "It does not clearly beat a constant answer, so it has no envelope."
     first = min((series.breaks for series in found if series.breaks is not None), default=None)
     if first is None:
         ends = [(score.low, score.high) for series in found for score in series.scores]

@@ -193,13 +193,14 @@ def _mix(scored: _Scored, result: Result) -> None:
 def _confirmed(scored: _Scored) -> Iterator[_Weak]:
     alpha, everything = scored.study.alpha / 2, np.arange(len(scored.rows))
     # The groups that the data names need no search, so all the rows can test them: half would often be too few.
-    named = [found for found in scored.subgroups if len(found) == 1 and scored.facets[found[0][0]].role != "class"]
+    classes = scored.columns("class")
+    named: list[Slice] = [found for found in scored.subgroups if len(found) == 1 and found[0][0] not in classes]
     surplus = scored.surplus(everything)
     own = {conditions: surplus[slices.members(scored.codes, conditions)] for conditions in named}
     for conditions in sorted(own, key=lambda key: -own[key].sum() / math.sqrt(len(own[key])))[: 2 * CANDIDATES]:
         yield from _tested(scored, conditions, everything, alpha / len(named))
     # Of one class, the rows whose inputs look like another's are always wrong, which is no news.
-    barred = [(first, other) for first in scored.columns("class") for other in scored.columns("input")]
+    barred = [(first, other) for first in classes for other in scored.columns("input")]
     for side in (scored.first, ~scored.first):
         finders, others = np.flatnonzero(side), np.flatnonzero(~side)
         if min(len(finders), len(others)) < FEWEST_ROWS:

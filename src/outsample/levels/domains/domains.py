@@ -85,9 +85,9 @@ def _record(study: Study, scoring: Scoring, found: list[HeldOut], result: Result
         result.measure("domain_gap", contrasts.mean_of([part.gap.estimate() for part in found]), None, model=name)
         references = [("in domain", inside.value)]
 
-    worst_said = f"the worst is {found[0].name!r}, at {number(worst.value)}"
+    worst_said = f"the worst is {found[0].name!r}, at {worst}"
     if refitted:
-        against = "".join(f", and {number(value)} with it" for _, value in references)
+        against = "".join(f", against {number(value)} with it" for _, value in references)
         result.summary.append(
             f"{prefix}Refitted without each of {len(found)} domains, mean {scorer.title} there is {mean}{against}; "
             f"{worst_said}."
