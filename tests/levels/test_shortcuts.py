@@ -37,7 +37,7 @@ def saved(source):
 def test_one_class_saved_differently(source):
     report = audit(saved(source))
     assert found(report)[source] == "warning"
-    assert all("'cat'" in finding.message for finding in report.findings)
+    assert all("'cat'" in finding.message for finding in report.findings if finding.severity == "warning")
     # One class is always right, and the other four are a guess between them.
     assert report.metric("shortcut_accuracy", source=source).value == pytest.approx(0.4, abs=0.12)
 
@@ -94,3 +94,17 @@ def test_unrelated_domains_keep_to_the_false_alarm_budget():
             made.found(audit(pd.DataFrame({"x": rng.random(count), "label": label, "domain": domain}))).warnings
         )
     assert alarms <= made.at_most(0.002, TRIALS)
+
+
+@pytest.mark.parametrize("plant", ["corner", "tint", None])
+def test_a_mark_or_tint_is_found_though_the_test_rows_lack_its_link(plant):
+    rng = np.random.default_rng(0)
+    y, split = np.arange(300) % 3, np.repeat(["train", "test"], [180, 120])
+    x = rng.uniform(60, 190, (300, 4, 4, 1)).repeat(8, 1).repeat(8, 2) + rng.normal(0, 10, (300, 32, 32, 3))
+    cue = np.eye(3)[np.where(split == "train", y, rng.permutation(y))][:, None, None]
+    if plant == "corner":
+        x[:, 2:4, 2:4] = 255 * cue
+    x += 8 * cue * (plant == "tint")
+    frame = pd.DataFrame({"image": list(x.clip(0, 255).astype(np.uint8)), "label": y, "split": split})
+    report = outsample.audit(frame, made.network(), only="shortcuts")
+    assert ("shortcut" in made.found(report).warnings) == bool(plant)

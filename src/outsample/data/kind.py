@@ -30,7 +30,7 @@ class Inputs(ABC):
     default_model: str
     second_opinion: str | None = None  # a strong model that is unlikely to share the mistakes of the user's
     hashes: np.ndarray  # of each row's content, uint64
-    has_background = False  # whether `masks` and `composed` apply
+    has_background = False  # whether `masks`, `composed` and `recoloured` apply
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -92,4 +92,8 @@ class Inputs(ABC):
 
     def composed(self, masks: np.ndarray, objects: np.ndarray, grounds: np.ndarray, side: int | None) -> "Inputs":
         """The object of each row in `objects` before the background of that in `grounds`. -1 stands for none."""
+        raise NotImplementedError
+
+    def recoloured(self, rows: np.ndarray, donors: np.ndarray, side: int | None) -> "Inputs":
+        """Each row in the colours of its donor."""
         raise NotImplementedError

@@ -122,6 +122,12 @@ class Images(Inputs):
         sources = np.column_stack([np.where(objects < 0, grounds, objects), np.where(grounds < 0, objects, grounds)])
         return self._edited(sources, edit, keys, side)
 
+    def recoloured(self, rows: np.ndarray, donors: np.ndarray, side: int | None) -> "Images":
+        from outsample.data.images.scenes import recolour
+
+        keys = derived(self.hashes[rows], "shape") + derived(self.hashes[donors], "colour")
+        return self._edited(np.column_stack([rows, donors]), lambda row: recolour, keys, side)
+
     def patients(self) -> pd.Series | None:
         """Each film's patient id, when these are DICOM files."""
         if not any(map(dicom.recognises, self.read(np.arange(min(len(self), 5))))):

@@ -50,6 +50,11 @@ def by_source(thumbnails: np.ndarray, saved: np.ndarray) -> dict[str, pd.DataFra
     frame["grey"] = (thumbnails.max(axis=3) - thumbnails.min(axis=3)).max(axis=(1, 2)) <= 2
     edges = [thumbnails[:, 0], thumbnails[:, -1], thumbnails[:, :, 0], thumbnails[:, :, -1]]
     border = np.hstack([part for edge in edges for part in (edge.mean(axis=1), edge.mean(axis=2).std(axis=1)[:, None])])
+    # A mark in a corner is lost in an edge's mean, and a tint in the edges' brightness.
+    inwards = [np.arange(3), SIDE - 1 - np.arange(3)]
+    corners = [thumbnails[:, down, across].reshape(len(frame), -1) for down in inwards for across in inwards]
+    rim = np.hstack(edges).astype(np.int16)
+    border = np.hstack([border, *corners, np.median(rim - np.roll(rim, 1, axis=2), axis=1)])
     return {
         "size": frame[["width", "height", "aspect"]],
         "format": frame[["format"]],

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import special
 
 from outsample.data.features import as_numbers
+from outsample.data.splits import TRAIN
 from outsample.exhibits import Intervals, Table, number
 from outsample.levels.check import Check
 from outsample.levels.samples.telltales import FEWEST_IN_CLASS, MOST_ROWS, balanced_sample, trial_folds
@@ -48,6 +49,9 @@ class Problem(NamedTuple):
 def _problem(study: Study) -> Problem:
     """A sample of the seen classes, without those too small to judge. Numbers are cut into thirds."""
     targets, rows = study.samples.targets, study.rows_of(study.seen)
+    # A test set may be built to break the very link that the training rows teach.
+    if 2 * len(training := rows[study.samples.split[rows] == TRAIN]) >= len(rows):
+        rows = training
     y, names = targets.y, [repr(name) for name in targets.classes]
     if targets.task == "multilabel":
         rows = study.sample(rows, 2 * MOST_ROWS)
