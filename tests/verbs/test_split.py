@@ -154,3 +154,15 @@ def test_the_command_gives_an_account_and_replaces_only_its_own_files(tmp_path):
     before = source.read_bytes(), out.read_bytes()
     assert [run(*paths).exit_code for paths in [(out, source), (out, out), (tmp_path / "o*.csv", out)]] == [2, 2, 2]
     assert (source.read_bytes(), out.read_bytes()) == before
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv"])
+def test_formulas_stay_text_and_read_back_the_same(tmp_path, suffix):
+    frame = made.table(100).assign(label=["=1+1", "'=1+1", "'tis", "-"] * 25).rename(columns={"a": "@a"})
+    outsample.split(frame, out=tmp_path / f"out{suffix}")
+    written = pd.read_csv(tmp_path / f"out{suffix}", sep="," if suffix == ".csv" else "\t")
+    assert list(written["label"][:4]) == ["'=1+1", "''=1+1", "'tis", "-"]
+    assert "'@a" in written
+    read = read_table(tmp_path / f"out{suffix}").frame
+    assert list(read["label"]) == list(frame["label"])
+    assert "@a" in read

@@ -16,7 +16,7 @@ import pyarrow as pa
 from PIL import Image
 
 from outsample import progress
-from outsample.data import columns
+from outsample.data import columns, formulas
 from outsample.data.images import decode
 from outsample.data.load import image_paths, image_store
 from outsample.data.sources import Spooled
@@ -58,7 +58,6 @@ def as_frame(table: Table, images: list[str], *, files: bool) -> pd.DataFrame:
 
 
 def write(table: Table, images: list[str], path: Path) -> None:
-    """Cells are written as they are, even those that a spreadsheet would run: a label must read back the same."""
     suffix, folder = path.suffix.casefold(), path.parent.resolve()
     table = _moved(table, images, folder)
     if suffix == ".parquet":
@@ -73,7 +72,7 @@ def write(table: Table, images: list[str], path: Path) -> None:
     for name in frame:
         if columns.holds_lists(frame[name]):
             frame[name] = frame[name].map(lambda cell: str(np.asarray(cell).tolist()), na_action="ignore")
-    return frame.to_csv(path, sep="\t" if suffix == ".tsv" else ",", index=False)
+    return formulas.quoted(frame).to_csv(path, sep="\t" if suffix == ".tsv" else ",", index=False)
 
 
 def _moved(table: Table, images: list[str], folder: Path | None) -> Table:
