@@ -126,7 +126,7 @@ def test_a_column_that_gives_the_class(kind):
 
 @pytest.mark.parametrize(
     ("name", "noise", "expected"),
-    [("x", 0.05, "warning"), ("x", 0.3, "info"), ("part_score", 0.3, "warning"), ("last_score", 0.3, "info")],
+    [("x", 0.05, "warning"), ("x", 0.3, "info"), ("predicted_score", 0.3, "info")],
 )
 def test_a_column_that_gives_the_number(name, noise, expected):
     rng = np.random.default_rng(0)
@@ -197,3 +197,25 @@ def test_tiny_odd_tables(roles):
     frame = made.table(20).assign(same=1, empty=np.nan, pair=np.arange(20) // 2, mixed=[1, "x", None, "y"] * 5)
     frame.loc[0, "label"] = "alone"
     assert audit(frame.astype({"mixed": "category"}), **roles).to_dict()["checks"][0]["status"] == "ran"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda rows: rows.astype({"a": "float32", "b": "float32"}),
+        lambda rows: rows.assign(a=rows["a"].astype("float32").astype(str).astype(float)),
+        lambda rows: rows.assign(colour=rows["colour"].str.upper() + " "),
+    ],
+)
+@pytest.mark.parametrize("numbered", [False, True])
+def test_copies_survive_a_trip_through_another_system(change, numbered):
+    rows = made.table(400)
+    frame = pd.concat([rows, change(rows[:30])], ignore_index=True).assign(split=["train"] * 300 + ["test"] * 130)
+    listed = pairs(audit(frame.assign(record=frame.index + 1000) if numbered else frame))
+    assert listed[["id", "other_id"]].astype(int).to_numpy().tolist() == [[400 + row, row] for row in range(30)]
+
+
+def test_rows_that_differ_in_the_last_digits_of_a_whole_number_are_no_copies():
+    rows = made.table(200).assign(stamp=1.7e12 + np.arange(200) * 10)
+    frame = pd.concat([rows.assign(split="train"), rows.assign(split="test", stamp=rows["stamp"] + 1)])
+    assert pairs(audit(frame)).empty

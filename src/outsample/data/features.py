@@ -47,6 +47,32 @@ def row_hashes(frame: pd.DataFrame) -> np.ndarray:
     return total
 
 
+def plain(frame: pd.DataFrame) -> pd.DataFrame:
+    """Without what a trip through another file or system changes: digits beyond float32's, letter case, padding."""
+    return pd.DataFrame({name: _plain(column) for name, column in frame.items()}, frame.index, copy=False)
+
+
+def _plain(column: pd.Series) -> pd.Series:
+    if column.dtype.kind == "f":
+        values = column.to_numpy(np.float64, na_value=np.nan)
+        # Whole numbers may be keys or clock times, whose last digits matter.
+        if ((np.trunc(values) != values) & ~np.isnan(values)).any():
+            with np.errstate(over="ignore"):
+                return pd.Series(values.astype(np.float32), column.index)
+    elif isinstance(column.dtype, pd.StringDtype):
+        return column.str.strip().str.lower()
+    elif isinstance(column.dtype, pd.CategoricalDtype):
+        return _plain(pd.Series(np.asarray(column), column.index))
+    return column
+
+
+def is_counter(column: pd.Series) -> bool:
+    """Whether it merely numbers the rows, some of which may have been left out."""
+    if column.dtype.kind not in "iu" or column.hasnans or len(column) < 2:
+        return False
+    return int(column.max()) - int(column.min()) < LEEWAY * len(column) and column.is_unique
+
+
 def _bytes(cell: object) -> bytes:
     if isinstance(cell, np.ndarray) and cell.dtype != object:
         return cell.tobytes()
@@ -120,11 +146,15 @@ class Features(Inputs):
 
     @cached_property
     def _copy_keys(self) -> np.ndarray:
-        _, first, pattern, counts = np.unique(self.hashes, return_index=True, return_inverse=True, return_counts=True)
+        # A row number would make every copy look new.
+        frame = plain(self._frame[[name for name in self._frame if not is_counter(self._frame[name])]])
+        hashes, first, pattern, counts = np.unique(
+            row_hashes(frame), return_index=True, return_inverse=True, return_counts=True
+        )
         own = np.arange(len(self))
-        if not FEWEST_DISTINCT * len(self) <= len(first) < len(self):
+        if frame.empty or not FEWEST_DISTINCT * len(self) <= len(first) < len(self):
             return own
-        distinct, hashes = self._frame.take(first), self.hashes[first]
+        distinct = frame.take(first)
         independent, near_misses = np.full(len(first), float(len(self))), []
         for name in distinct:
             cells = row_hashes(distinct[[name]])

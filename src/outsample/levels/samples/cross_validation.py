@@ -221,7 +221,7 @@ def _learning_curve(study: Study, full: Validated, result: Result) -> tuple[floa
         return slope, f"More data would help: the last doubling gained {number(gain.value)}."
     if (-gain).above(-2 * least, 0.025):
         return slope, "More of the same data would help little."
-    return slope, "Whether more data would help is unclear."
+    return slope, ""
 
 
 def _caveats(study: Study, scoring: Scoring, done: list[Validated], used: int, usable: int) -> list[str]:

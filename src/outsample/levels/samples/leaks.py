@@ -79,7 +79,7 @@ def _across(
     else:
         said = f"None of the {len(tested):,} held-out rows has a copy among the {side} rows."
     clean = _scores_without(study, models, leaked.row, "copies", result)
-    result.summary.append(f"{said} {clean}".strip())
+    faults = [f"{count:,} {'has' if count == 1 else 'have'} a copy"] * bool(count)
     if count:
         severity = _severity(study, leaked, len(tested))
         advice = "So few may be mere look-alikes: see the pairs." if severity == "info" else _FIX
@@ -91,12 +91,15 @@ def _across(
         shared = np.concatenate([test[np.isin(group[test], group[train])] for train, test in folds])
         result.measure("group_leaked_share", len(shared) / len(tested), len(tested))
         if len(shared):
-            said = f"{_of(len(shared), len(tested), 'shares its', 'share their')} `{name}` with a {side} row."
+            faults.append(f"{len(shared):,} {'has its' if len(shared) == 1 else 'have their'} `{name}`")
+            told = f"{_of(len(shared), len(tested), 'shares its', 'share their')} `{name}` with a {side} row."
             clean = _scores_without(study, models, np.union1d(shared, leaked.row), "groups", result)
-            result.summary.append(f"{said} {clean}".strip())
             severity = "error" if len(shared) >= LARGE_SHARE * len(tested) else "warning"
             examples = map(str, samples.ids[shared[:10]])
-            result.find("group-leak", severity, f"{result.summary[-1]} {_FIX}", examples=examples)
+            result.find("group-leak", severity, " ".join(filter(None, [told, clean, _FIX])), examples=examples)
+    if faults:
+        said = f"Of {len(tested):,} held-out rows, {' and '.join(faults)} among the {side} rows."
+    result.summary.append(f"{said} {clean}".strip())
     if samples.time is not None and not invented:
         _time_leak(study, samples.time, folds[0], side, result)
     result.notes.append(
@@ -158,7 +161,7 @@ def _time_leak(study: Study, time: np.ndarray, fold: Fold, side: str, result: Re
         serious = early.mean() >= EARLY_SHARE and late.mean() >= LARGE_SHARE
         result.find("time-leak", "warning" if serious else "info", message)
         if serious:
-            result.summary[-1] += f" {early.mean():.0%} of the held-out rows are older than some {side} row."
+            result.summary[-1] += " The split ignores time."
 
 
 def _label_conflicts(study: Study, duplicates: Duplicates, result: Result) -> None:

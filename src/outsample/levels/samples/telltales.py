@@ -25,7 +25,6 @@ FEWEST_IN_CLASS, ENOUGH_IN_CLASS = 5, 20
 MOST_SUSPECTS, MOST_LABELS, BINS = 5, 30, 64
 # A column's skill runs from 0 at chance to 1 for a perfect answer.
 WORTH_A_TREE, STRONG, NEARLY, GIVES_AWAY = 0.5, 0.8, 0.9, 0.95
-_PAST = {"lag", "lagged", "last", "past", "prev", "previous", "prior", "yesterday", "baseline", "rolling"}
 
 FEWEST_VALUES = 15  # a column with fewer is a plain category, unless its name says otherwise
 FEWEST_SHARED = 0.1  # of the held-out rows
@@ -76,18 +75,14 @@ def feature_leaks(study: Study, result: Result, group: str | None) -> None:
 
     # Where column after column would do, the task is simply easy.
     easy = sum(skill >= NEARLY for skill, _ in best.values()) >= np.clip(len(names) / 2, 2, MOST_SUSPECTS)
-    label_words = {word for name in samples.roles["label"] for word in _words(name).split() if len(word) > 3}
     for name, (skill, said) in sorted(best.items(), key=lambda item: -item[1][0]):
         if skill < STRONG:
             continue
         result.measure("feature_skill", skill, None, column=name)
-        # A part of the target is usually named after it. So is its past, which is fair to use.
-        words = set(_words(name).split())
-        namesake = bool(words & label_words) and not words & _PAST
-        told = f"The column `{name}` alone {'all but gives' if skill >= GIVES_AWAY or namesake else 'predicts'}"
+        told = f"The column `{name}` alone {'all but gives' if skill >= GIVES_AWAY else 'predicts'}"
         advice = f"If it is not known yet when a prediction is needed, the score is not real: pass `--drop {name}`."
         received = _is_received(study, name)
-        serious = received and (namesake or (skill >= GIVES_AWAY and not easy))
+        serious = received and skill >= GIVES_AWAY and not easy
         if not received:
             advice = "That matters only if the model was given it."
         result.find(
