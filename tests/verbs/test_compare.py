@@ -171,3 +171,28 @@ def test_unseen_classes_stand_side_by_side_and_a_fallen_class_is_named():
     assert report.metric("accuracy_difference", **{"class": "2"}).value == pytest.approx(0, abs=0.05)
     table = report.results[0].exhibits[-1]
     assert ("unpaired" in table.title, {row[1] for row in table.rows}) == (True, {"A", "B"})
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda rows: rows.assign(product=rows["a"] * rows["b"]),
+        lambda rows: rows.drop(columns="a"),
+        lambda rows: rows.assign(a=rows["a"] * 10),
+        lambda rows: rows.astype(dict.fromkeys("abc", "float32")),
+    ],
+)
+@pytest.mark.parametrize("coarse", [False, True])
+def test_rows_are_paired_after_the_features_change(frame, change, coarse):
+    frame = frame.round(0).assign(id=frame.index) if coarse else frame
+    first, second = frame.drop(columns="new"), change(frame.drop(columns="old")).sample(frac=1, random_state=0)
+    report = compare(run(first, "column:old"), run(second, "column:new"))
+    assert report.metric("shared_rows").value == 300
+    assert report.metric("rows_broken").value == ((frame.old == frame.label) & (frame.new != frame.label)).sum()
+
+
+def test_equal_ids_and_labels_do_not_make_other_rows_the_same(frame):
+    first = frame.assign(id=frame.index)
+    second = first.assign(**made.table(300, seed=1).drop(columns="label"))
+    with pytest.raises(InputError, match="share no scored row"):
+        compare(*(run(rows.drop(columns="new"), "column:old") for rows in (first, second)))

@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 
 from outsample.data import splits
-from outsample.data.features import row_hashes
+from outsample.data.features import is_counter, plain, row_hashes
 from outsample.data.samples import Samples
 from outsample.models.base import Model
 from outsample.study import Study
 
 MOST_SCORES = 2 * 10**7  # beyond this many, class scores are kept only if the run's metric needs them
 MOST_EXACT_SCORES = 10**6
+KEY, MOST_KEYS = "key[", 3
 
 
 def column_name(name: str, models: Sequence[str], model: str) -> str:
@@ -66,17 +67,33 @@ def _hashes(samples: Samples) -> dict[str, np.ndarray | None]:
     """A table's rows get further hashes, since two runs may take different columns of it as their input."""
     if samples.inputs.kind != "table":
         return {"hash": hexadecimal(samples.inputs.hashes)}
-    frame, roles = samples.table.frame, samples.roles
+    frame, roles = plain(samples.table.frame), samples.roles
     aside = {name for role in ("id", "index", "split", "label", "output") for name in roles.get(role, ())}
     content = [name for name in frame if name not in aside] or roles.get("id", [])
-    row = row_hashes(frame[content])[samples.origin]
+    whole = row_hashes(frame[content])
+    row = whole[samples.origin]
     # With no input columns, the inputs' own hashes are mere positions.
     inputs = samples.inputs.hashes if samples.inputs.columns else row
     found = {"hash": hexadecimal(inputs), "row_hash": row} if content else {"hash": None}
     if "output" in roles:
         described = [name for name in frame if name not in aside or name in roles["output"]]
         found["full_hash"] = row_hashes(frame[described])[samples.origin]
-    return found  # type: ignore[return-value]
+    keys = _keys(samples.table.frame, content, roles.get("id", []), len(pd.unique(whole)))
+    return found | {name: hashes[samples.origin] for name, hashes in keys.items()}  # type: ignore[return-value]
+
+
+def _keys(frame: pd.DataFrame, content: list[str], ids: list[str], distinct: int) -> dict[str, np.ndarray]:
+    """Hashes that tell the rows apart by little of their content, and so outlast a column added or removed.
+
+    An id goes with one more column, since the ids 1, 2, 3 of two tables need not mean the same rows.
+    """
+    found: dict[str, np.ndarray] = {}
+    for name in content:
+        if len(found) < MOST_KEYS and name not in ids and not is_counter(frame[name]):
+            values = len(pd.unique(row_hashes(frame[[name]])))
+            if values > 1 and (ids or values >= distinct):
+                found[f"{KEY}{name}]"] = row_hashes(frame[[*ids, name]])
+    return found
 
 
 def hexadecimal(hashes: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from outsample.models.stored import FORMS
 from outsample.report import Report, folder
 from outsample.stats.intervals import Units
 from outsample.stats.scores import Predictions, Task
-from outsample.verbs.rows import column_name, score_name
+from outsample.verbs.rows import KEY, column_name, score_name
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,8 @@ def pair(a: Run, b: Run, model_a: str, model_b: str) -> Paired:
         why = (
             f"The {len(relabelled):,} rows that both scored all differ in their labels."
             if len(relabelled)
-            else "Rows are matched by content: audit both models on the same data, with the same split and seed."
+            else "Rows are matched by content: audit both models on the same data, with the same split and seed. "
+            "Tables whose columns differ need an 'id' column."
         )
         raise InputError(f"{a.name} and {b.name} share no scored row. {why}")
     here, there = both["row_x"].to_numpy(), both["row_y"].to_numpy()
@@ -133,7 +134,7 @@ def _keyed(a: Run, b: Run, classes: list[str], *, same_column: bool) -> tuple[pd
     label = np.unique(y.astype(np.float32), axis=0 if y.ndim > 1 else None, return_inverse=True)[1].ravel()
     ids = np.concatenate([pd.util.hash_array(run.rows["id"].to_numpy()) for run in (a, b)])
     row, options = np.concatenate([np.arange(len(run.rows)) for run in (a, b)]), []
-    for name in ("row_hash", "full_hash", "hash"):
+    for name in ("row_hash", "full_hash", "hash", *(name for name in a.rows if name.startswith(KEY))):
         first, second = a.hashes(name), b.hashes(name)
         if first is None or second is None:
             continue
@@ -142,8 +143,10 @@ def _keyed(a: Run, b: Run, classes: list[str], *, same_column: bool) -> tuple[pd
         # Ids decide only among rows that are the same in all else.
         sides = frame.iloc[: len(first)].sort_values("id"), frame.iloc[len(first) :].sort_values("id")
         count = len(_matches(*sides, ["key", "label"]))
-        # A hash that covers the compared column would pair only the rows on which the two models agree.
-        if name != "full_hash" or not same_column or count == min(map(len, sides)):
+        # A hash that covers the compared column would pair only the rows on which the two models agree, and one of
+        # a single column pairs some by chance. Those are trusted only if they pair every row.
+        doubtful = name.startswith(KEY) or (name == "full_hash" and same_column)
+        if not doubtful or count == min(map(len, sides)):
             options.append((count, sides))
     if not options:
         raise InputError(
