@@ -196,3 +196,14 @@ def test_equal_ids_and_labels_do_not_make_other_rows_the_same(frame):
     second = first.assign(**made.table(300, seed=1).drop(columns="label"))
     with pytest.raises(InputError, match="share no scored row"):
         compare(*(run(rows.drop(columns="new"), "column:old") for rows in (first, second)))
+
+
+@pytest.mark.parametrize(("broken", "verdict"), [(0, "No clear"), (4, "No clear"), (8, "B is worse")])
+def test_a_few_changed_rows_are_no_verdict(broken, verdict):
+    """Four rows that all change one way are four heads in a row."""
+    frame = made.table(200)
+    frame["old"] = frame["label"]
+    frame["new"] = frame["label"].where(frame.index >= broken, frame["label"].map({"yes": "no", "no": "yes"}))
+    report = compare(run(frame, "column:old"), run(frame, "column:new"))
+    assert report.results[0].summary[0].startswith(verdict)
+    assert (report.metric("accuracy_difference").high > 0) == (verdict == "No clear")

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -124,6 +125,9 @@ def _overall(
     lead = scorer.advantage(y, paired.after, paired.before, units)
     if not math.isfinite(lead.value):
         raise InputError(f"{scorer.heading} is undefined on the {count:,} shared rows. Choose another --metric.")
+    if scorer.name == "accuracy" and not scorer.function:
+        # Where few rows change, their variance is too small: allow for one more (Agresti and Min, 2005).
+        lead = replace(lead, error=math.hypot(lead.error, 1 / count))
     difference = _difference(scorer, lead)
     result.measure(f"{scorer.name}_difference", difference, count, model=model)
     result.measure(scorer.name, old, count, model=model, run="A")

@@ -79,7 +79,7 @@ def _hashes(samples: Samples) -> dict[str, np.ndarray | None]:
         described = [name for name in frame if name not in aside or name in roles["output"]]
         found["full_hash"] = row_hashes(frame[described])[samples.origin]
     keys = _keys(samples.table.frame, content, roles.get("id", []), len(pd.unique(whole)))
-    return found | {name: hashes[samples.origin] for name, hashes in keys.items()}  # type: ignore[return-value]
+    return found | {name: hashes[samples.origin] for name, hashes in keys.items()}
 
 
 def _keys(frame: pd.DataFrame, content: list[str], ids: list[str], distinct: int) -> dict[str, np.ndarray]:
