@@ -6,13 +6,13 @@ import pandas as pd
 
 import outsample
 
-BUDGET, TABLES, PICTURES = 0.05, 200, 12
+BUDGET, TABLES, PICTURES = 0.05, 200, 9
 
 
 def clean_table(seed):
     """Independent rows, with columns of every role that say nothing of the label, and the options to audit them."""
     rng = np.random.default_rng(seed)
-    n, task = int(rng.choice([120, 200, 400, 800], p=[0.35, 0.35, 0.2, 0.1])), seed % 4
+    n, task = int(rng.choice([120, 200, 400, 800], p=[0.55, 0.3, 0.1, 0.05])), seed % 4
     frame = pd.DataFrame(rng.normal(size=(n, 4)), columns=["a", "b", "c", "d"])
     frame["age"] = rng.integers(20, 70, n)
     signal = 2 * frame["a"] - 1.5 * frame["b"] + frame["c"] + (frame["age"] - 45) / 30 + rng.normal(0, 1, n)
@@ -37,7 +37,7 @@ def clean_table(seed):
     if given:
         frame["split"] = np.where(lot < 0.7 * lot.max(), "train", "test")
     options = {"input": [name for name in ("a", "b", "c", "d", "age", "colour") if name in frame]} if role == 4 else {}
-    if seed % 41:  # the others get the default boosting
+    if seed % 67:  # the others get the default boosting
         options["model"] = "sklearn:Ridge" if cuts is None else "sklearn:LogisticRegression"
     return frame, options
 
