@@ -137,3 +137,9 @@ def test_equal_models_are_rarely_told_apart():
         first, second = (Predictions((rng.random(400) < rng.beta(8, 2, 20)[group]) * 1) for _ in range(2))
         alarms += scorer("accuracy").advantage(y, first, second, Units(400, group)).above(0, 0.025)
     assert alarms <= at_most(0.025, 500)
+
+
+def test_a_paired_difference_of_independent_rows_is_the_t_interval():
+    first, second = (np.random.default_rng(0).random((2, 700)) < [[0.8], [0.7]]) * 1
+    found = scorer("accuracy").advantage(np.ones(700, int), Predictions(first), Predictions(second), Units(700))
+    assert found.estimate()[1:] == pytest.approx(tuple(stats.ttest_rel(first, second).confidence_interval()))

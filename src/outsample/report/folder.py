@@ -2,12 +2,12 @@
 
 import json
 import os
-import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from outsample.data import formulas
 from outsample.errors import InputError, first_line, listing
 from outsample.report.document import FORMAT, HTML_NAME, JSON_NAME
 
@@ -18,9 +18,6 @@ ROWS_NAME = "rows.parquet"
 USUAL_NAMES = (JSON_NAME, HTML_NAME, ROWS_NAME, "leaks.csv")
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
 _MODEL = ".safetensors"
-
-# A sign alone is a common label, and a signed number is a number: a spreadsheet runs neither.
-_FORMULA = re.compile(r"\s*(?:[=@]|[+-](?!(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?\Z)).", re.DOTALL)
 
 
 def claim(folder: Path, names: Collection[str] = USUAL_NAMES) -> None:
@@ -91,7 +88,7 @@ def write_table(frame: "pd.DataFrame", path: Path) -> None:
         elif suffix == ".jsonl":
             frame.to_json(draft, orient="records", lines=True, date_format="iso", double_precision=15)
         else:
-            _without_formulas(frame).to_csv(draft, sep="\t" if suffix == ".tsv" else ",", index=False)
+            formulas.quoted(frame).to_csv(draft, sep="\t" if suffix == ".tsv" else ",", index=False)
 
 
 @contextmanager
@@ -108,17 +105,6 @@ def atomic(path: Path) -> Iterator[Path]:
     finally:
         if os.path.lexists(draft):
             draft.unlink()
-
-
-def _without_formulas(frame: "pd.DataFrame") -> "pd.DataFrame":
-    def as_text(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
-
-    safe = frame.rename(columns=as_text)
-    for position, dtype in enumerate(frame.dtypes):
-        if dtype.kind in "OU":
-            safe.isetitem(position, frame.iloc[:, position].map(as_text))
-    return safe
 
 
 def _write_json(document: dict[str, Any], path: Path) -> None:

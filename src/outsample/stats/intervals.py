@@ -161,7 +161,9 @@ def share(hits: np.ndarray, units: Units) -> Estimate:
 
 
 def mean(values: np.ndarray, units: Units) -> Spread:
-    """The jackknife of a mean, from block sums."""
+    """The jackknife of a mean, from block sums. Leaving out single rows gives the usual standard error."""
+    if units.independent and units.n >= FEWEST_UNITS:
+        return Spread(float(values.mean(dtype=np.float64)), float(values.std(ddof=1)) / math.sqrt(units.n), units.n)
     total, spreads = float(values.sum(dtype=np.float64)), []
     for block in units.blockings():
         rest = np.maximum(units.n - np.bincount(block), 1)

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from outsample.data import formulas
 from outsample.data.tables.layout import Layout, find_layout, find_separator, rows_of
 from outsample.data.tables.table import Table, column_names, same_folder
 from outsample.errors import InputError
@@ -23,7 +24,7 @@ def read_delimited(path: Path) -> Table:
     names = column_names(header, str(path)) if layout.has_header else [f"column{n}" for n in range(layout.width)]
     # A column with neither a name nor a value is only a spreadsheet's margin.
     kept = [place for place, name in enumerate(header) if name.strip() or not _blank(cells[place]).all()]
-    frame = cells.rename_columns(names).select(kept).to_pandas()
+    frame = formulas.unquoted(cells.rename_columns(names).select(kept).to_pandas())
     return Table(frame, {}, list(frame.columns), {}, same_folder(path.parent, len(frame)), str(path))
 
 
