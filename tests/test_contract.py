@@ -71,6 +71,17 @@ CASES = {
     ),
     "own metric": lambda: (table(), LogisticRegression(), {"metric": lambda y_true, y_pred: np.mean(y_true != y_pred)}),
     "tiny and odd": lambda: (table(21, same=1, gaps=[np.nan, 1, 2] * 7, label=["yes", "no"] * 10 + ["once"]), None, {}),
+    "labelled target": lambda: (
+        table(**everything(240)),
+        fitted(),
+        {"target": table(120, c=lambda t: t["c"] + 3, colour=f"{PRIVATE}colour", b=[np.nan, 1, 2] * 40)},
+    ),
+    "unlabelled target": lambda: (
+        images(),
+        {"one": made.network(), "two": made.network(seed=1)},
+        {"target": images()[:60].drop(columns="label"), "second_opinion": made.network(seed=2), "unseen": "eel,fox"},
+    ),
+    "tiny target": lambda: (table(label=lambda t: t["a"] * 50), "sklearn:Ridge", {"target": table(3, label=np.nan)}),
     "one group": lambda: (table(60, group=1, split=made.alternating(60)), LogisticRegression(), {}),
 }
 

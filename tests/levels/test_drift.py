@@ -1,5 +1,6 @@
 import made
 import numpy as np
+import pandas as pd
 import pytest
 
 import outsample
@@ -92,3 +93,17 @@ def test_without_a_target_the_held_out_later_rows_are_the_stream():
     assert starts(audit(None, flipped(source, 2700)))["errors"] == pytest.approx(2700, abs=10)
     with pytest.raises(InputError, match="--time"):
         audit(None)
+
+
+@pytest.mark.parametrize("columns", [["e"], ["e", "label"]])
+def test_a_new_domain_is_placed_among_rows_that_come_class_by_class(columns):
+    rng = np.random.default_rng(0)
+    centres, style, y = rng.normal(size=(7, 30)), rng.normal(size=30), np.repeat(np.arange(7), 35)
+
+    def domain(moved):
+        x = centres[y] + moved * style + rng.normal(size=(len(y), 30))
+        return pd.DataFrame({"e": list(x), "label": np.array(made.NAMES)[y]})
+
+    stream = pd.concat([domain(0), domain(1)])[columns]
+    report = outsample.audit(domain(0), "embeddings:e", target=stream, window=35, only="drift")
+    assert starts(report)[None] == pytest.approx(245, abs=5)

@@ -4,7 +4,9 @@ import made
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression
+from sklearn.tree import DecisionTreeClassifier
 
 import outsample
 from outsample.errors import InputError
@@ -166,3 +168,48 @@ def test_a_grown_target_runs_the_networks_on_the_new_rows_alone(monkeypatch):
 def test_naming_the_check_without_a_target_is_refused():
     with pytest.raises(InputError, match="--target"):
         outsample.audit(made.table(), only="shift")
+
+
+def two_normals(n, share, seed):
+    rng = np.random.default_rng(seed)
+    y = rng.random(n) < share
+    return pd.DataFrame(rng.normal(size=(n, 3)), columns=list("abc")).assign(a=lambda t: t.a + 1.5 * y, label=y * 1)
+
+
+@pytest.mark.parametrize(("before", "after"), [(0.1, 0.4), (0.05, 0.13)])
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_rare_class_that_grows_lowers_the_estimate_as_the_closed_form_says(before, after, seed):
+    odds = np.log(before / (1 - before))
+    source, new = (
+        two_normals(2000, share, 10 * seed + n).eval(f"p = 1 / (1 + exp(1.125 - 1.5 * a - {odds}))")
+        for n, share in enumerate([before, after])
+    )
+    report = audit(source, new.drop(columns="label"), "probabilities:p", metric="accuracy", second_opinion="none")
+    cut, estimate = (1.125 - odds) / 1.5, figure(report, "accuracy_estimate")
+    assert estimate.value == pytest.approx(after * norm.sf(cut - 1.5) + (1 - after) * norm.cdf(cut), abs=0.045)
+    threshold = 1 / (1 + after / (1 - after) / np.exp(odds))
+    assert figure(report, "corrected_threshold", **{"class": "1"}).value == pytest.approx(threshold, abs=0.1)
+
+
+def test_a_model_that_may_have_memorised_the_source_is_not_taken_at_its_word():
+    source, new = two_normals(600, 0.5, 0), two_normals(600, 0.5, 1)
+    tree = DecisionTreeClassifier(random_state=0).fit(source[list("abc")], source.label)
+    report = audit(source, new.drop(columns="label"), tree)
+    assert figure(report, "accuracy_estimate").low < tree.score(new[list("abc")], new.label) < 0.8
+    assert "estimate-uncertain" in made.found(report).codes
+    assert not made.found(audit(new, two_normals(600, 0.5, 2).drop(columns="label"), tree)).codes
+
+
+@pytest.mark.parametrize(("cell", "change"), [(np.nan, "missing"), (np.inf, "retyped")])
+def test_a_cell_that_the_model_refuses_is_reported_and_stops_nothing(cell, change):
+    source, new = two_normals(300, 0.5, 0), two_normals(100, 0.5, 1)
+    fitted = LogisticRegression().fit(source[list("abc")], source.label)
+    report = audit(source, new.assign(c=new.c.mask(new.index == 3, cell)), fitted, only="shift,drift")
+    assert {check.status for check in report.checks} == {"ran"}
+    assert [f.where["change"] for f in report.findings if f.code == "schema-change"] == [change]
+    truth = fitted.score(new[list("abc")], new.label)
+    assert figure(report, "accuracy", split="target").value == pytest.approx(truth, abs=0.011)
+
+
+def test_a_time_column_that_only_the_target_has_need_not_hold_times():
+    assert not made.found(audit(made.table(), made.table(100, 1).assign(time="morning"))).warnings

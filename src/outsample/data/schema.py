@@ -25,17 +25,25 @@ class Change:
     values: tuple[str, ...] = ()  # the commonest cells at fault
 
 
-def conform(column: pd.Series, like: pd.Series, absent: np.ndarray) -> tuple[pd.Series, list[Change]]:
+def conform(
+    column: pd.Series, like: pd.Series, absent: np.ndarray, fill: bool = False
+) -> tuple[pd.Series, list[Change]]:
     """The column with the type of `like`. `absent` marks the rows whose file has no such column.
 
     Cells that are lost or cannot be converted become missing if the source has missing cells too. Otherwise they take
-    its typical value, since a model that never met a missing cell may refuse one.
+    its typical value, since a model that never met a missing cell may refuse one. With `fill`, so do empty cells.
     """
     name = str(like.name)
     with suppress(InputError):
         column = typed(column, name)
     ordered = is_number(like) or like.dtype.kind == "M"
     cells, wrong = _as_ordered(column, like) if ordered else _as_categories(column, like)
+    if (
+        is_number(like)
+        and (endless := cells.isin([np.inf, -np.inf]).to_numpy()).any()
+        and not like.isin([np.inf, -np.inf]).any()
+    ):
+        cells, wrong = cells.mask(endless), wrong | endless
     changes = [Change(name, "lost", absent), Change(name, "retyped", wrong, values=_commonest(column[wrong]))]
     changes.append(Change(name, "missing", cells.isna().to_numpy() & ~absent & ~wrong, float(like.isna().mean())))
     if not ordered:
@@ -43,8 +51,9 @@ def conform(column: pd.Series, like: pd.Series, absent: np.ndarray) -> tuple[pd.
         new = (cells.notna() & ~cells.isin(counts.index[counts > 0])).to_numpy()
         # Good and Turing: values that were seen once tell how often a new one turns up.
         changes.append(Change(name, "categories", new, (counts == 1).sum() / len(like), _commonest(cells[new])))
-    if (absent | wrong).any() and not like.hasnans:
-        cells = cells.mask(absent | wrong, _typical(like))
+    gaps = absent | wrong | (fill & cells.isna().to_numpy())
+    if gaps.any() and not like.hasnans:
+        cells = cells.mask(gaps, _typical(like))
     if like.dtype == "category":
         cells = cells.astype("category")
     return cells, [change for change in changes if change.rows.any()]

@@ -3,6 +3,7 @@
 import glob
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from outsample.data.load import load
 from outsample.data.samples import Samples
 from outsample.data.screen import unreadable_rows
 from outsample.data.sources import open_source
-from outsample.data.tables import Table, is_table_file, natural_key
+from outsample.data.tables import Table, is_table_file, natural_key, times
 from outsample.data.targets import Targets, read_targets
 from outsample.errors import InputError, listing
 
@@ -39,14 +40,15 @@ class Target:
     changes: list[schema.Change]
 
 
-def load_target(data: Any, source: Samples, options: Mapping[str, Any], cache: Cache) -> Target:
+def load_target(data: Any, source: Samples, options: Mapping[str, Any], cache: Cache, fill: bool = False) -> Target:
+    """`fill` puts typical values in the empty cells of columns that have none in the source."""
     files = _files(data)
     parts = [_renamed(open_source(file), source) for file in files or [data]]
     table = replace(Table.concat(parts), source=str(data)) if len(parts) > 1 else parts[0]
     file = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
     if lacking := [name for name in source.roles.get("output", ()) if name not in table.order]:
         raise InputError(f"The target {table.source} lacks {listing(lacking)}, where the model's results are. Add it.")
-    table, changes = _conformed(table, source, parts, file)
+    table, changes = _conformed(table, source, parts, file, fill)
 
     roles = {role: source.roles.get(role, []) for role in ("input", *_OPTIONAL)}
     roles = {role: names for role, names in roles.items() if all(name in table.order for name in names)}
@@ -54,7 +56,9 @@ def load_target(data: Any, source: Samples, options: Mapping[str, Any], cache: C
     used = {*outputs, *(name for names in roles.values() for name in names)}
     # The target's own dates order it even when the source has none.
     if not roles.get("time") and (time := columns.find("time", [n for n in table.order if n not in used])):
-        roles["time"] = [time]
+        with suppress(InputError):
+            times(table.frame[time], table.source)
+            roles["time"] = [time]
     rest = [name for name in table.order if name not in used and [name] != roles.get("time")]
     # The source has settled which columns are acceptable inputs.
     samples = load(table, {**roles, "drop": rest, "lenient": True}, cache, lambda table: outputs)
@@ -114,7 +118,7 @@ def _renamed(table: Table, source: Samples) -> Table:
 
 
 def _conformed(
-    table: Table, source: Samples, parts: list[Table], file: np.ndarray
+    table: Table, source: Samples, parts: list[Table], file: np.ndarray, fill: bool
 ) -> tuple[Table, list[schema.Change]]:
     names = source.inputs.columns
     if not names:
@@ -127,7 +131,7 @@ def _conformed(
     for name in names:
         absent = np.array([name not in part.frame for part in parts])[file]
         column = table.frame[name] if name in table.frame else pd.Series(np.nan, table.frame.index, name=name)
-        cells[name], found = schema.conform(column, known[name], absent)
+        cells[name], found = schema.conform(column, known[name], absent, fill)
         changes += found
     order = list(dict.fromkeys([*table.order, *names]))
     return replace(table, frame=table.frame.assign(**cells), order=order), changes

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from outsample.stats.two_sample import compact
+from outsample.stats.two_sample import compact, placements
 
 MOST_BLOCKS, FEWEST_BLOCKS = 256, 24
 SHORTEST = 4  # blocks in a stretch; a shorter one would stand out just as much wherever a shuffle put it
@@ -16,6 +16,12 @@ def change_points(x: np.ndarray, alpha: float, seed: int) -> list[int]:
     """The rows at which a new stretch begins. A stable stream gives any with probability at most `alpha`."""
     x = compact(x.reshape(len(x), -1), seed, axes=40)
     return _segment(x, alpha, np.random.default_rng(seed), MOST_ROUNDS)
+
+
+def rise(values: np.ndarray) -> int:
+    """The row from which the values rank most clearly above those before it. Whether they rise is not tested."""
+    ranks, before = placements(values, values), np.arange(1, len(values))
+    return int(before[(np.cumsum(ranks.mean() - ranks)[:-1] / np.sqrt(before * (len(values) - before))).argmax()])
 
 
 def _segment(x: np.ndarray, alpha: float, rng: np.random.Generator, rounds: int) -> list[int]:

@@ -20,6 +20,8 @@ from outsample.stats.scores import Predictions
 DRAWS = 8
 NEIGHBOURS = 32  # whose residuals say how far a number may be from the judge's
 FEWEST_TO_TEACH = 10  # rows for each class
+FEWEST_THINNED = 100
+MEMORISED = 0.5  # of the second opinion's error
 
 # The allowance for the method's own error, where 1 is the metric's whole scale.
 ANY_SHIFT = 0.03
@@ -88,17 +90,32 @@ def judge(scorer: Scorer, y: np.ndarray, classes: int, old: Side, new: Side, pre
         return Judge(readings, {"calibrated": 1.0}, shift, 0.0, informed, doubt)
 
     readings["new-shares"] = Reading(known, posterior.with_new_shares(first, known.mean(axis=0)))
-    ratios = (readings["new-shares"].new.mean(axis=0) / known.mean(axis=0).clip(1e-12))[y]
     # If only the shares have changed, held-out rows thinned to the new shares look like the new rows.
-    alike = np.flatnonzero(np.random.default_rng(seed).random(len(y)) * np.quantile(ratios, 0.9) < ratios)
+    alike = _thinned(y, known.mean(axis=0), readings["new-shares"].new.mean(axis=0), seed)
     left = min(_degree(old, new, alike, seed), shift) if shift else 0.0
-    explained = 1 - left / shift if shift else 0.0
+    explained = 1 - left / shift if shift else float(_leans(main, old.units, new.units))
     weights = {"calibrated": 1 - explained, "new-shares": explained}
     if pretrained and left and _teachable(y, known, old.space, len(first), seed):
         # One reading is too unsure of rows that look new, and the other too sure of its own clusters.
         readings["self-trained"] = Reading(known, posterior.self_trained(new.space, first, seed))
         weights = {name: weight * (1 - left / 2) for name, weight in weights.items()} | {"self-trained": left / 2}
     return Judge(readings, weights, left, explained, informed, doubt)
+
+
+def _leans(reading: Reading, old: Units, new: Units) -> bool:
+    """Whether some class has become likelier, which shows new shares long before the rows can be told apart."""
+    changes = [
+        intervals.mean(after, new) - intervals.mean(before, old)
+        for before, after in zip(*(side.T for side in reading), strict=True)
+    ]
+    return any(change.above(0, 0.02 / len(changes)) for change in changes)
+
+
+def _thinned(y: np.ndarray, before: np.ndarray, after: np.ndarray, seed: int) -> np.ndarray:
+    """Rows in the new shares. The class that gained most is kept whole, however rare, if that leaves rows to test."""
+    ratios = after / before.clip(1e-12)
+    whole = max(np.quantile(ratios[y], 0.9), min(ratios[(after - before).argmax()], len(y) / FEWEST_THINNED))
+    return np.flatnonzero(np.random.default_rng(seed).random(len(y)) * whole < ratios[y])
 
 
 def _degree(old: Side, new: Side, rows: np.ndarray, seed: int) -> float:
@@ -173,8 +190,21 @@ class Forecast:
         return Estimate(value, max(low, self.limits[0]), min(high, self.limits[1]))
 
 
-def forecast(scorer: Scorer, y: np.ndarray, old: Side, new: Side, judged: Judge, novel: float, seed: int) -> Forecast:
-    """`novel` is the share of new rows that are far from any training row, beyond the usual."""
+def memorised(scorer: Scorer, y: np.ndarray, old: Side) -> bool:
+    """Whether the model does as well here as one that was trained on these rows might, beside the second opinion."""
+    if old.second is None:
+        return False
+    plain, best = (scorer.named("mae"), 0) if scorer.task == "regression" else (scorer.named("accuracy"), 1)
+    mine, other = (abs(best - plain(y, said)) for said in (old.model, old.second))
+    return mine < MEMORISED * other and plain.advantage(y, old.model, old.second, old.units).above(0, 0.025)
+
+
+def forecast(
+    scorer: Scorer, y: np.ndarray, old: Side, new: Side, judged: Judge, novel: float, seed: int, suspect: bool = False
+) -> Forecast:
+    """`novel` is the share of new rows that are far from any training row, beyond the usual. `suspect` says that the
+    old rows may have been memorised, so that the model's score on them may mean nothing.
+    """
 
     def expected(distribution: np.ndarray, predictions: Predictions) -> intervals.Statistic:
         if scorer.name == "accuracy" and scorer.task == "classification" and not scorer.function:
@@ -218,6 +248,14 @@ def forecast(scorer: Scorer, y: np.ndarray, old: Side, new: Side, judged: Judge,
     rivals = [reading - value for reading in readings.values()] if judged.shift or judged.explained else []
     below = math.hypot(either, min([0.0, *rivals])) + worse * (scorer.sign > 0)
     above = math.hypot(either, max([0.0, *rivals])) + worse * (scorer.sign < 0)
+    if suspect:
+        # Without labels, a model that has memorised cannot be told from one that is far better than its judge.
+        alone = judged.readings.get("second-opinion", judged.readings["calibrated"])
+        readings["if-memorised"] = expected(alone.new, new.model)(np.arange(new.units.n))
+        half = max(scorer.sign * (value - readings["if-memorised"]), 0) / 2
+        value, blind = value - scorer.sign * half, 1.0
+        reach = half + ANY_SHIFT * scale + DOUBT * half
+        below, above = below + reach, above + reach
     limits = _limits(scorer)
     bounded = {name: float(np.clip(reading, *limits)) for name, reading in readings.items()}
     spread = Spread(float(np.clip(value, *limits)), error, min(offset.units, luck.units))

@@ -11,6 +11,7 @@ from outsample.learn import heads, spaces
 from outsample.learn.learners import Learner
 from outsample.learn.predictors import OwnHead, Predictor
 from outsample.learn.scoring import Scoring
+from outsample.levels.on_target import on_target
 from outsample.models.base import Model, Network
 from outsample.models.resolve import resolve
 from outsample.stats import two_sample
@@ -54,8 +55,7 @@ def gather(study: Study, scoring: Scoring, second: Model | None) -> Evidence:
     most = MOST_FOR_NETWORKS if isinstance(model, Network) or isinstance(second, Network) else MOST_OTHERWISE
     folds = _folds(study, scoring, most)
     held_out, rows = np.concatenate([fold.test for fold in folds]), _steady_sample(target.inputs.hashes, most, seed)
-    view = study.target_view(model)
-    predictions = scoring.predictors[0].predict(view, target.everything)
+    view, predictions = on_target(study, scoring)
     said = [scoring.predictions.take(pd.Index(scoring.rows).get_indexer(held_out)), predictions.take(rows)]
 
     # Only rows that the first fold holds out are as far from its training rows as new ones would be.

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from outsample.data.splits import UNKNOWN
 from outsample.errors import listing
 from outsample.exhibits import Estimate, Gallery, Intervals, Table, number
 from outsample.learn import spaces
@@ -51,6 +52,10 @@ def run(study: Study) -> Result:
         f"{judge}. The estimate uses no label of the target. Its interval allows for sampling and for the method's own "
         "error, but no method without labels can see that the same inputs now deserve other labels."
     )
+    if study.target and study.samples.group is not None and study.target.samples.group is None:
+        result.notes.append(
+            "The target has no group column, so its intervals are too narrow if its rows come in groups."
+        )
     return result
 
 
@@ -61,9 +66,10 @@ def _estimate(study: Study, scoring: Scoring, found: Evidence, judged: Judge, re
     scorers = {study.scorer.name: study.scorer}
     if study.rule.task != "regression":
         scorers.setdefault("accuracy", study.scorer.named("accuracy"))
+    suspect = _maybe_trained_on(scoring) and forecast.memorised(study.scorer, y, found.old)
     forecasts = []
     for scorer in scorers.values():
-        forecasts.append(forecast.forecast(scorer, y, found.old, found.new, judged, novel, study.seed))
+        forecasts.append(forecast.forecast(scorer, y, found.old, found.new, judged, novel, study.seed, suspect))
         rivals = {"validation": scorer(scoring.y, scoring.predictions), **forecasts[-1].readings}
         if scorer.name == "accuracy" and study.rule.task == "classification":
             rivals |= _plain_rivals(y, found)
@@ -71,6 +77,10 @@ def _estimate(study: Study, scoring: Scoring, found: Evidence, judged: Judge, re
         for method, value in rivals.items():
             result.measure(f"{scorer.name}_estimate", value, count, model=name, method=method)
     return forecasts[0]
+
+
+def _maybe_trained_on(scoring: Scoring) -> bool:
+    return scoring.own is not None and scoring.view.samples.split[scoring.rows[0]] == UNKNOWN
 
 
 def _plain_rivals(y: np.ndarray, found: Evidence) -> dict[str, float]:
@@ -110,12 +120,18 @@ def _compare(study: Study, scoring: Scoring, found: Evidence, expected: Forecast
     said = (
         f"{'only guessed' if unsure else 'estimated'} at {estimate}" if math.isfinite(estimate.value) else "undefined"
     )
-    said = f"{actual}, and {said} without labels" if measured else said
+    said = f"{actual}" if measured and len(labelled) >= 0.9 * len(target) else said
     result.summary.append(
         f"{about(study, name)}{'on' if len(study.models) > 1 else 'On'} the target, {scorer.title} is {said}, against "
-        f"{number(before.value)} held out."
+        f"{number(before.value)} {'on the source' if _maybe_trained_on(scoring) else 'held out'}."
     )
-    if unsure and not measured:
+    if "if-memorised" in expected.readings and not measured:
+        message = (
+            f"The {scorer.title} of {name} on the target cannot be known: it does so well on the source that it may "
+            "have been trained on those rows. Pass rows that it never saw, or mark them `test` in a split column."
+        )
+        result.find("estimate-uncertain", "info", message, model=name)
+    elif unsure and not measured:
         message = (
             f"The {scorer.title} of {name} on the target cannot be known without labels: the rows are too few, or too "
             "far from the source, or the judges disagree. Label a random hundred of them, or pass a stronger "
@@ -187,10 +203,10 @@ def _difference(study: Study, name: str, found: Evidence, judged: Judge, result:
 
     differing = {space: test.auc for space, test in tests.items() if test.auc.above(0.5, study.alpha / len(tests))}
     if not differing:
-        testable = first.auc.known
-        result.summary[-1] += (
-            " No shift is seen." if testable else " There are too few rows or groups to test for shift."
-        )
+        if any(finding.code == "label-shift" and finding.where["model"] == name for finding in result.findings):
+            result.summary[-1] += " The class shares have moved."
+        else:
+            result.summary[-1] += " No shift is seen." if first.auc.known else " Too few rows to test for shift."
         return
     space = max(differing, key=lambda space: differing[space].value)
     how = ["Mostly the class shares have changed."] * (judged.explained > 0.5)

@@ -14,7 +14,10 @@ _SAID = {
     "lost": ("is absent", "Restore it, or retrain without it."),
     "retyped": ("has another type than in the source", "Mend whatever writes it."),
     "categories": ("has categories that the source lacks", "Map them to known ones, or retrain with them."),
-    "missing": ("is empty", "That is more often than in the source: mend whatever fills it."),
+    "missing": (
+        "is empty, which is more often than in the source",
+        "A model that refuses empty cells is given the source's typical value. Mend whatever fills it.",
+    ),
 }
 
 

@@ -10,9 +10,10 @@ from outsample.exhibits import Cell, Curves, Estimate, Table, number
 from outsample.learn import backtest, spaces
 from outsample.learn.scoring import Scoring
 from outsample.levels.check import Check, about, needs_scored_rows
+from outsample.levels.on_target import on_target
 from outsample.results import Result
 from outsample.stats import two_sample
-from outsample.stats.changes import FEWEST_BLOCKS, change_points
+from outsample.stats.changes import FEWEST_BLOCKS, change_points, rise
 from outsample.stats.intervals import Spread, Units
 from outsample.stats.scores import Predictions
 from outsample.study import Study
@@ -22,6 +23,7 @@ NOTABLE_DROP = 0.05  # on the metric's scale, where 1 is the whole range
 WINDOWS, SHORTEST_WINDOW, MOST_WINDOWS = 50, 50, 500
 MOST_ROWS, MOST_REFERENCE_ROWS = 20_000, 2000
 PLACING_ALPHA = 0.02  # where the alarm is raised anyway, and only its place is in question
+IN_RUNS = 0.3  # Cohen's kappa between the classes of neighbouring rows
 TESTS = 4  # inputs and errors, each along the stream and against the source
 
 
@@ -47,6 +49,16 @@ class Stream:
     def truth(self, places: np.ndarray) -> tuple[np.ndarray, Predictions]:
         return self.view.samples.targets.y[self.rows[places]], self.predictions.take(places)
 
+    @property
+    def in_runs(self) -> bool:
+        """Whether the rows come class by class, so that the plainest changes are from one class to the next."""
+        targets = self.view.samples.targets
+        if targets.task != "classification":
+            return False
+        classes = np.where(targets.labelled[self.rows], targets.y[self.rows], self.predictions.predicted)
+        chance = np.square(np.bincount(classes) / len(classes)).sum()
+        return bool(np.mean(classes[1:] == classes[:-1]) - chance > IN_RUNS * (1 - chance))
+
     def snapped(self, place: int) -> int:
         """The nearest place at which a moment begins."""
         starts = np.flatnonzero(self.moment[1:] != self.moment[:-1]) + 1
@@ -66,7 +78,7 @@ class Onset:
 
 def needs(study: Study) -> str | None:
     if study.target is None and study.samples.time is None:
-        return "Pass new rows in time order with `--target DATA`, or name the time column with `--time`."
+        return "Pass `--target DATA` in time order, or `--time COLUMN`."
     if reason := needs_scored_rows(study):
         return reason
     scored = [study.scoring(model).rows for model in study.models]
@@ -83,7 +95,7 @@ def run(study: Study) -> Result:
         scoring = study.scoring(model)
         stream = _stream(study, scoring)
         inputs, distances = _in_inputs(study, scoring, stream)
-        onsets = {"inputs": inputs, "errors": _in_errors(study, scoring, stream)}
+        onsets = {"inputs": inputs, "errors": _in_errors(study, scoring, stream, inputs)}
         found = {signal: onset for signal, onset in onsets.items() if onset}
         _windows(study, scoring, stream, distances, found, result)
         _conclude(study, model.name, stream, found, _backtest(study, scoring, stream, result), result)
@@ -98,9 +110,10 @@ def run(study: Study) -> Result:
 
 def _stream(study: Study, scoring: Scoring) -> Stream:
     if study.target:
-        view, reference = study.target_view(scoring.view.model), scoring.rows
-        rows = view.samples.everything
-        predictions = scoring.predictors[0].predict(view, rows)
+        view, predictions = on_target(study, scoring)
+        # A random split leaves the training rows as good a reference, and there are more of them.
+        whole = scoring.invented and scoring.own is None and study.samples.time is None
+        rows, reference = view.samples.everything, scoring.pool if whole else scoring.rows
     else:
         view, rows, predictions = scoring.view, scoring.rows, scoring.predictions
         # A network embeds the rows that it was trained on unlike any others.
@@ -153,15 +166,25 @@ def _in_inputs(study: Study, scoring: Scoring, stream: Stream) -> tuple[Onset | 
     windows = np.split(features, np.searchsorted(places, stream.edges[1:-1]))
     distances = np.array([two_sample.mean_distance(known, window) for window in windows])
 
-    whole = Spread(np.nan)
+    whole, moved = Spread(np.nan), np.zeros(len(places))
     if len(stream.reference):
         units = study.samples.units.take(reference), stream.view.samples.units.take(stream.rows[places])
-        whole = two_sample.separate(np.vstack([known, features]), *units, seed).auc
+        test = two_sample.separate(np.vstack([known, features]), *units, seed)
+        whole, moved = test.auc, test.moved
     differs = whole.above(0.5, study.alpha / TESTS)
     notable = differs and whole.value > NOTABLE_AUC
+
+    def apart(first: np.ndarray, second: np.ndarray) -> float:
+        return two_sample.separate(np.vstack([first, second]), Units(len(first)), Units(len(second)), seed).auc.value
+
+    # What tells the stream from the source is much the same for every class, and so passes over their boundaries.
+    if differs and stream.in_runs and apart(known, features[: (start := rise(moved))]) <= NOTABLE_AUC:
+        auc = apart(known, features[start:])
+        if auc > NOTABLE_AUC:
+            return Onset(stream.snapped(places[start]), _told("the source's", auc), True), distances
     alpha = PLACING_ALPHA if notable else study.alpha / TESTS
     for start, end in pairwise([*change_points(features, alpha, seed), len(places)]):
-        auc = two_sample.separate(features[:end], Units(start), Units(end - start), seed).auc.value
+        auc = apart(features[:start], features[start:end])
         # A stretch too short to fit a classifier on has passed the test only by being far out.
         if not auc <= NOTABLE_AUC:
             return Onset(stream.snapped(places[start]), _told("earlier ones", auc), differs), distances
@@ -173,7 +196,7 @@ def _told(others: str, auc: float) -> str:
     return f"the inputs can be told from {others}{size}"
 
 
-def _in_errors(study: Study, scoring: Scoring, stream: Stream) -> Onset | None:
+def _in_errors(study: Study, scoring: Scoring, stream: Stream, inputs: Onset | None) -> Onset | None:
     """The first stretch that scores notably worse than the rows before it."""
     scorer, places = study.scorer, study.sample(stream.labelled(), 10 * MOST_ROWS)
     if len(places) < FEWEST_BLOCKS:
@@ -185,7 +208,12 @@ def _in_errors(study: Study, scoring: Scoring, stream: Stream) -> Onset | None:
         drop = held_out - now if scorer.sign > 0 else now - held_out
     differs = drop.above(0, study.alpha / TESTS)
     cuts = change_points(_losses(study, *stream.truth(places)), study.alpha / TESTS, study.seed)
-    for start, end in pairwise([*cuts, len(places)]):
+    stretches = list(pairwise([*cuts, len(places)]))
+    # The inputs place a change better than errors that are few, or that vary from one class to the next.
+    start = int(np.searchsorted(places, inputs.place)) if inputs else 0
+    if 0 < start < len(places) and (stream.in_runs if cuts else differs):
+        stretches.insert(0, (start, len(places)))
+    for start, end in stretches:
         before, after = scorer(*stream.truth(places[:start])), scorer(*stream.truth(places[start:end]))
         if scorer.sign * (before - after) > least:
             said = f"{scorer.title} goes from {number(before)} to {number(after)}"
@@ -293,8 +321,9 @@ def _conclude(study: Study, name: str, stream: Stream, found: dict[str, Onset], 
     if first and not stream.declared:
         message += " The rows may merely be sorted: if their order is that of time, say so with `--window N`."
     result.find("drift", "warning" if sure else "info", message, model=name)
-    when = " and ".join(f"in the {signal} from {_place(stream, onset.place)}" for signal, onset in found.items())
-    result.summary.append(f"{opening}There is drift {when}. {advice if sure else 'The rows may merely be sorted.'}")
+    signals = [signal for signal, onset in found.items() if onset.place or not first]
+    when = f"in the {' and the '.join(signals)} from {_place(stream, first)}"
+    result.summary.append(f"{opening}There is drift {when}.{' The rows may merely be sorted.' * (not sure)}")
 
 
 def _place(stream: Stream, place: int) -> str:
