@@ -18,13 +18,15 @@ def trial(seed, change, metric="accuracy", n=300):
     """Classes at ±1 in x0, so that the true logit is 2 x0. The model also leans on x1, which tells nothing."""
     rng, sides = np.random.default_rng(seed), []
     for new in (False, True):
-        y = (rng.random(n) < (0.85 if new and change == "shares" else 0.5)).astype(int)
+        share = {"shares": (0.5, 0.85), "rare": (0.08, 0.35)}.get(change, (0.5, 0.5))[new]
+        y = (rng.random(n) < share).astype(int)
         x = rng.normal(size=(n, 2)) + np.outer(2 * y - 1, [1, 0])
         x[:, 1] += 4 * (new and change == "inputs")
         sides.append((x, y))
     features = np.split(two_sample.kernel_features(np.vstack([x for x, _ in sides]), seed), 2)
+    lean = special.logit(0.08) * (change == "rare")
     old, new = (
-        forecast.Side(binary(x @ [3, 1]), binary(2 * x[:, 0]), Units(n), x, part)
+        forecast.Side(binary(x @ [3, 1] + 2 * lean), binary(2 * x[:, 0] + lean), Units(n), x, part)
         for (x, _), part in zip(sides, features, strict=True)
     )
     scorer, y = Scorer("", "classification", 1).named(metric), sides[0][1]
@@ -33,7 +35,7 @@ def trial(seed, change, metric="accuracy", n=300):
     return forecast.forecast(scorer, y, old, new, judged, novel, seed).interval(), scorer(sides[1][1], new.model)
 
 
-@pytest.mark.parametrize(("change", "widest"), [("none", 0.075), ("shares", 0.09), ("inputs", 0.3)])
+@pytest.mark.parametrize(("change", "widest"), [("none", 0.075), ("shares", 0.09), ("rare", 0.16), ("inputs", 0.3)])
 def test_the_interval_covers_the_truth(change, widest):
     found = np.array([(*estimate, truth) for estimate, truth in (trial(seed, change) for seed in range(200))])
     value, low, high, truth = found.T

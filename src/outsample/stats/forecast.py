@@ -21,10 +21,12 @@ DRAWS = 8
 NEIGHBOURS = 32  # whose residuals say how far a number may be from the judge's
 FEWEST_TO_TEACH = 10  # rows for each class
 FEWEST_THINNED = 100
+LEAST_REACH = 0.1  # of the labels' variance, that the judge is taken to explain
 MEMORISED = 0.5  # of the second opinion's error
 
 # The allowance for the method's own error, where 1 is the metric's whole scale.
 ANY_SHIFT = 0.03
+UNNOTICED = 0.05  # the most that new class shares are allowed where no shift is seen
 DOUBT = 0.3  # of the judge's added doubt, and of its error rate as far as the rows have moved
 SHARED_MISTAKES = 0.5  # of those again, downwards, as far as the judge's mistakes are the model's
 CHANGE = 0.5  # of the estimated change, where the judge knows no more than the model
@@ -237,6 +239,13 @@ def forecast(
     # Few rows may show no error at all, which does not make the figure exact.
     grain = scale / min(scorer.support(y) if scorer.is_share else len(y), new.units.n)
     error = math.hypot(offset.error, np.maximum(luck.error, together), grain)
+    if judged.explained:
+        # Correcting for new shares magnifies chance differences, the more so the less the judge tells classes apart.
+        known, first = judged.readings["calibrated"]
+        reach = known.var(axis=0).sum() / (1 - np.square(known.mean(axis=0)).sum() or 1)
+        errors = [intervals.jackknife(believed, old.units), intervals.jackknife(expected(first, new.model), new.units)]
+        magnified = (errors[0] - errors[1]).error * (1 / max(reach, LEAST_REACH) - 1)
+        error = math.hypot(error, judged.explained * np.nan_to_num(magnified))
 
     chance = scorer(y, old.model.take(np.random.default_rng(seed).permutation(len(y))))
     fallible = judged.doubt + judged.shift * _error_rate(scorer.task, y, judged) * judged.informed
@@ -245,7 +254,10 @@ def forecast(
     if not judged.informed or scorer.task == "regression":
         either += CHANGE * judged.shift * abs(held_out - value)
         worse += UNSEEN * blind * abs(held_out - chance)
-    rivals = [reading - value for reading in readings.values()] if judged.shift or judged.explained else []
+    rivals = [reading - value for reading in readings.values()]
+    if not judged.shift and not judged.explained:
+        # Shares may have moved by too little to be seen, and yet by enough to matter.
+        rivals = [np.clip(readings.get("new-shares", value) - value, -UNNOTICED * scale, UNNOTICED * scale)]
     below = math.hypot(either, min([0.0, *rivals])) + worse * (scorer.sign > 0)
     above = math.hypot(either, max([0.0, *rivals])) + worse * (scorer.sign < 0)
     if suspect:
