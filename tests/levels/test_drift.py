@@ -96,7 +96,8 @@ def test_without_a_target_the_held_out_later_rows_are_the_stream():
 
 
 @pytest.mark.parametrize("columns", [["e"], ["e", "label"]])
-def test_a_new_domain_is_placed_among_rows_that_come_class_by_class(columns):
+@pytest.mark.parametrize("at_first", [0, 0.4])
+def test_a_new_domain_is_placed_among_rows_that_come_class_by_class(columns, at_first):
     rng = np.random.default_rng(0)
     centres, style, y = rng.normal(size=(7, 30)), rng.normal(size=30), np.repeat(np.arange(7), 35)
 
@@ -104,6 +105,6 @@ def test_a_new_domain_is_placed_among_rows_that_come_class_by_class(columns):
         x = centres[y] + moved * style + rng.normal(size=(len(y), 30))
         return pd.DataFrame({"e": list(x), "label": np.array(made.NAMES)[y]})
 
-    stream = pd.concat([domain(0), domain(1)])[columns]
+    stream = pd.concat([domain(at_first), domain(at_first + 1)])[columns]
     report = outsample.audit(domain(0), "embeddings:e", target=stream, window=35, only="drift")
     assert starts(report)[None] == pytest.approx(245, abs=5)

@@ -24,6 +24,7 @@ WINDOWS, SHORTEST_WINDOW, MOST_WINDOWS = 50, 50, 500
 MOST_ROWS, MOST_REFERENCE_ROWS = 20_000, 2000
 PLACING_ALPHA = 0.02  # where the alarm is raised anyway, and only its place is in question
 IN_RUNS = 0.3  # Cohen's kappa between the classes of neighbouring rows
+CLEAR_STEP = 0.9  # the chance that a later row is further from the source than an earlier one
 TESTS = 4  # inputs and errors, each along the stream and against the source
 
 
@@ -178,10 +179,13 @@ def _in_inputs(study: Study, scoring: Scoring, stream: Stream) -> tuple[Onset | 
         return two_sample.separate(np.vstack([first, second]), Units(len(first)), Units(len(second)), seed).auc.value
 
     # What tells the stream from the source is much the same for every class, and so passes over their boundaries.
-    if differs and stream.in_runs and apart(known, features[: (start := rise(moved))]) <= NOTABLE_AUC:
-        auc = apart(known, features[start:])
-        if auc > NOTABLE_AUC:
-            return Onset(stream.snapped(places[start]), _told("the source's", auc), True), distances
+    if differs and stream.in_runs:
+        start = rise(moved)
+        step = two_sample.placements(moved[start:], moved[:start]).mean()
+        if step > CLEAR_STEP or apart(known, features[:start]) <= NOTABLE_AUC < apart(known, features[start:]):
+            auc = apart(features[:start], features[start:])
+            if auc > NOTABLE_AUC:
+                return Onset(stream.snapped(places[start]), _told("earlier ones", auc), True), distances
     alpha = PLACING_ALPHA if notable else study.alpha / TESTS
     for start, end in pairwise([*change_points(features, alpha, seed), len(places)]):
         auc = apart(features[:start], features[start:end])
