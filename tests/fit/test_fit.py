@@ -180,9 +180,51 @@ def test_balancing_lifts_the_worst_group():
     right = report.predictor.predict(test) == test["label"]
     assert report["accuracy_worst_group"] == pytest.approx(right.groupby([test["place"], test["label"]]).mean().min())
     assert report.metric("accuracy_worst_group_gain").low > 0.2
-    assert "empty-group" not in made.found(report).codes
+    assert not {"empty-group", "rare-group"} & made.found(report).codes
     report = outsample.fit(cued(300, 1, 0), test=test, goal="groups", group="place")
     assert "empty-group" in made.found(report).codes
+
+
+@pytest.mark.parametrize("rows", [200, 600, 800])
+def test_the_rare_groups_are_not_left_out_of_the_worst(rows):
+    report, new = outsample.fit(cued(rows, 0.95, 0), goal="groups", group="place"), cued(8000, 0.5, 1)
+    truth = (report.predictor.predict(new) == new["label"]).groupby([new["place"], new["label"]]).mean().min()
+    worst, found = report.metric("accuracy_worst_group"), made.found(report)
+    assert worst.low < truth < worst.high and truth > 0.5 > report["accuracy_worst_group_before"]
+    assert "rare-group" in found.codes and not found.warnings
+
+
+def test_test_rows_of_other_classes_are_not_left_out_in_silence():
+    assert "unknown-classes" in made.found(outsample.fit(blobs(3), test=blobs(5, seed=1))).codes
+    assert "unknown-classes" not in made.found(outsample.fit(blobs(3), test=blobs(5, seed=1), goal="classes")).codes
+    assert "unknown-classes" not in made.found(outsample.fit(blobs(3), test=blobs(3, seed=1))).codes
+
+
+def test_the_units_of_a_tables_columns_do_not_matter():
+    data = blobs(3, 300, gap=1)[["f0", "f1", "f2", "f8", "f9", "f10", "f11", "label"]]
+    plain = outsample.fit(data)["accuracy"]
+    data.iloc[:, 3:7] *= 1e4
+    assert outsample.fit(data)["accuracy"] == pytest.approx(plain, abs=0.03)
+
+
+def test_text_and_empty_cells_are_coded_by_the_training_rows(tmp_path):
+    def mixed(seed):
+        frame = made.table(600, seed).assign(note=[f"row {seed} {row}" for row in range(600)])
+        frame.loc[::5, "c"], frame.loc[::7, "colour"] = np.nan, None
+        return frame.assign(label=np.where((frame["colour"] == "red") | frame["c"].isna(), "yes", "no"))
+
+    train, test = mixed(0), mixed(1)
+    report = outsample.fit(train, test=test, out=tmp_path / "run")
+    assert report["accuracy"] == 1 and "unread-column" in made.found(report).codes
+    other = test.replace({"red": "mauve"}).assign(a=1e9)
+    assert fitted(outsample.fit(train, test=other)) == fitted(report)
+    # Other spellings, a new value, a new gap, and a file in which every cell is text.
+    test = test.replace({"red": " Red"})
+    test.loc[1, "a"], test.loc[test["colour"].eq("blue").idxmax(), "colour"] = np.nan, "mauve"
+    test.iloc[:, ::-1].to_csv(tmp_path / "new.csv", index=False)
+    assert (outsample.predict(tmp_path / "new.csv", tmp_path / "run")["prediction"] == test["label"]).mean() > 0.99
+    with pytest.raises(InputError, match="must hold numbers"):
+        report.predictor.predict(test.assign(a="high"))
 
 
 def test_falling_behind_the_probe_is_a_warning():
@@ -231,7 +273,7 @@ def test_with_nothing_to_hold_out_the_report_says_so():
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
-        (made.table(), {}, "'colour' has text"),
+        (made.table()[["label"]].assign(note=[f"row {i}" for i in range(400)]), {}, "nothing to learn from"),
         (blobs().assign(label=np.linspace(0, 1, 360)), {}, "regression"),
         (blobs(), {"model": "sklearn:SVC"}, "outsample audit"),
         (blobs(), {"goal": "domain"}, "Did you mean 'domains'"),

@@ -43,6 +43,12 @@ def test_a_group_counts_once():
         outsample.predict(new, outsample.fit(new.assign(split="train")).predictor, max_error=0.1, calibration=new)
 
 
+def test_the_stated_error_is_not_promised_for_a_new_domain():
+    predictor = outsample.fit(blobs(3, 200).assign(domain=np.arange(600) // 300)).predictor
+    with pytest.warns(UserWarning, match="may not hold in a new one"):
+        outsample.predict(blobs(3), predictor, max_error=0.2)
+
+
 def test_rows_unlike_any_class_abstain():
     data = blobs(8, 200, gap=3)
     known = data["label"] < "c5"

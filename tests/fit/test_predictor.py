@@ -52,7 +52,7 @@ def test_a_new_process_gives_the_same_predictions_without_torch(tmp_path):
         report.predictor.predict(np.zeros((3, 5)))
 
 
-def test_format_1_stays_readable(tmp_path):
+def format_1(tmp_path):
     """The files are spelled out here, so that a change to how they are written cannot hide a change to the reading."""
     import xxhash
     from safetensors.numpy import save
@@ -71,9 +71,22 @@ def test_format_1_stays_readable(tmp_path):
         "arrays_digest": xxhash.xxh3_128_hexdigest(content),
     }  # fmt: skip
     (tmp_path / "predictor.json").write_text(json.dumps(document))
+
+
+def test_format_1_stays_readable(tmp_path):
+    format_1(tmp_path)
     found = outsample.predict(pd.DataFrame({"b": [1.0, 0.0], "a": [0.0, 9.0]}), tmp_path)
     assert found["prediction"].tolist() == ["yes", "no"] and found["abstain"].tolist() == [False, True]
     assert found["confidence"][0] == pytest.approx(1 / (1 + np.exp(-1)))
+
+
+def test_the_coding_of_a_table_stays_readable(tmp_path):
+    format_1(tmp_path)
+    coding = [{"fill": 4.0, "unit": 2.0, "flagged": False}, {"levels": ["red"]}]
+    edit(tmp_path, lambda document: document["backbones"][0].update(coding=coding))
+    found = outsample.predict(pd.DataFrame({"a": [0.0, None], "b": ["Red", "blue"]}), tmp_path)
+    assert found["prediction"].tolist() == ["yes", "no"]
+    assert found["confidence"].tolist() == pytest.approx(1 / (1 + np.exp([-1, -2])))
 
 
 def test_later_formats_and_damage_are_refused_and_no_audit_overwrites_it(tmp_path):
@@ -98,6 +111,7 @@ def test_it_is_a_scikit_learn_classifier_and_transformer():
     assert cross_val_score(make_pipeline(predictor, LogisticRegression()), x, y == "c0", cv=2).min() > 0.9
     numbered = outsample.fit((x, np.arange(len(x)) % 12)).predictor
     assert numbered.classes_.tolist() == list(range(12))
+    assert numbered.score(x, (np.arange(len(x)) % 12).astype(str)) > 0.9
 
 
 def test_code_runs_only_with_consent_and_a_changed_backbone_is_refused(tmp_path, monkeypatch):
@@ -106,7 +120,16 @@ def test_code_runs_only_with_consent_and_a_changed_backbone_is_refused(tmp_path,
     monkeypatch.chdir(tmp_path)
     report = outsample.fit(data, "net.py:build", out="run")
     monkeypatch.chdir(tmp_path.parent)
+    monkeypatch.setenv("OUTSAMPLE_CACHE", str(tmp_path / "empty"))
+    assert (outsample.predict(data, tmp_path / "run")["prediction"] == report.predictor.predict(data)).all()
     (tmp_path / "ran").unlink()
+    # The user's consent was to one function.
+    other = shutil.copytree(tmp_path / "run", tmp_path / "other")
+    edit(other, lambda document: document["backbones"][0].update(source=f"{tmp_path / 'net.py'}:other"))
+    with pytest.raises(InputError, match="--trust-remote-code"):
+        outsample.load(other)
+    # The same code at the same path, as unpacking someone else's archive would leave it.
+    shutil.copy2(tmp_path / "net.py", tmp_path / "copy.py").replace(tmp_path / "net.py")
     for verb in (outsample.predict, outsample.audit, outsample.embed, outsample.fit):
         with pytest.raises(InputError, match="--trust-remote-code"):
             verb(data, tmp_path / "run")
@@ -189,6 +212,14 @@ def test_audit_leaves_out_the_rows_it_was_fitted_on_and_examines_its_embedding(t
     outsample.fit(data.assign(split="train"), out=tmp_path)
     with pytest.raises(InputError, match="fitted or chosen on every row"):
         outsample.audit(data, tmp_path, only="score")
+
+
+@pytest.mark.parametrize("kind", ["table", "images"])
+def test_every_default_check_takes_a_predictor(kind):
+    data, model = (made.table(), None) if kind == "table" else (made.pictures(4, 20), made.network())
+    report = outsample.fit(data, model)
+    audit = outsample.audit(data, report.predictor)
+    assert audit["accuracy"] == report["accuracy"] and not made.found(audit).warnings
 
 
 def test_classes_added_one_by_one_give_the_head_of_all_at_once(tmp_path):

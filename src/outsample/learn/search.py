@@ -25,7 +25,7 @@ from outsample.stats.scores import Predictions
 FIRST_ROWS, SECOND_ROWS = 2000, 8000  # to choose the source on, unless classes are many; and all else
 FOLDS, DOMAIN_FOLDS, CLASS_FOLDS = 3, 4, 4
 HELD_OUT_CLASSES, CLUSTERED_ROWS = 5, 400
-FEWEST_OF_CELL = 5  # a group's class with fewer rows is too noisy to be called the worst
+FEWEST_OF_CELL = 5  # a group's class with fewer rows is too noisy to be judged alone
 SHRINKAGES = (1e-3, 1e-2, 1e-4, 1e-1, 1e-5)  # a tie goes to the earlier
 LAYERS_MARGIN, STEP_MARGIN, TENFOLD_MARGIN = 0.05, 0.02, 0.01  # in AMI
 DOMAIN_MARGIN = 0.01
@@ -100,10 +100,11 @@ def _margin(recipe: Recipe, held_out: str) -> float:
     return margin
 
 
-def worst_cell(right: np.ndarray, cell: np.ndarray) -> int:
-    counts = np.bincount(cell)
-    large = counts >= min(FEWEST_OF_CELL, counts.max())
-    return int(np.where(large, np.bincount(cell, right) / np.maximum(counts, 1), np.inf).argmin())
+def judged_cells(cell: np.ndarray) -> list[np.ndarray]:
+    """The positions of each cell's rows. The small cells count as one: they are where a spurious cue fails."""
+    merged = np.where(np.bincount(cell)[cell] < FEWEST_OF_CELL, -1, cell)
+    order = np.argsort(merged, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(merged[order])) + 1)
 
 
 class _Bench:
@@ -142,6 +143,11 @@ class _Bench:
             counts = np.unique(self.labels.y, return_counts=True)[1]
             if self.problem.goal == "groups" or counts.max() > 1.5 * counts.min():
                 balances = ["none", "classes"]
+            if (
+                self.problem.goal == "groups"
+                and np.unique(self.labels.cell, return_counts=True)[1].min() < FEWEST_OF_CELL
+            ):
+                balances = []  # the rows that balancing is for are too few to speak for it
         if self.problem.goal == "domains" and len(np.unique(self.labels.domain)) > 1:
             heads.append("ensemble")
             alignments = ["centred", "projected"]
@@ -211,7 +217,8 @@ class _Bench:
             return information.ami(outcome, y)
         predicted = outcome.argmax(axis=1)
         if self.problem.goal == "groups":
-            right, cell = predicted == y, self.labels.cell[test]
-            return float(right[cell == worst_cell(right, cell)].mean())
+            # A stray row or two, always wrong, would leave every recipe at zero.
+            cells = [rows for rows in judged_cells(self.labels.cell[test]) if len(rows) >= min(FEWEST_OF_CELL, len(y))]
+            return float(min(np.mean(predicted[rows] == y[rows]) for rows in cells))
         shares = special.softmax(selective.sharpness(outcome, y) * outcome, axis=1) if scorer.needs_scores else None
         return scorer.sign * scorer(y, Predictions(predicted, shares))

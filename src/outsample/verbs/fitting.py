@@ -10,7 +10,6 @@ import pandas as pd
 
 from outsample.cache import Cache
 from outsample.data import labels, splits
-from outsample.data.features import is_number
 from outsample.data.samples import Samples
 from outsample.data.screen import require_labels, screen
 from outsample.data.target import load_target
@@ -25,7 +24,7 @@ from outsample.models import estimators, resolve
 from outsample.models.base import Model, Network
 from outsample.models.fitted import saved
 from outsample.models.fitted.adapter import Frozen, identifying_keys, row_keys
-from outsample.models.fitted.backbones import Columns
+from outsample.models.fitted.columns import Coded, Columns
 from outsample.models.stored import Stored
 from outsample.report import Report, folder
 from outsample.results import Result
@@ -84,7 +83,7 @@ def _require_classes(samples: Samples) -> None:
 
 
 def _backbone(model: Model, samples: Samples) -> Model:
-    """A table's own numbers serve as an embedding."""
+    """A table's own columns serve as an embedding."""
     if model.step is not None:
         raise InputError("fit takes one file of --weights. Choose the checkpoint with `outsample audit` first.")
     if isinstance(model, Network):
@@ -97,13 +96,7 @@ def _backbone(model: Model, samples: Samples) -> Model:
             f"fit searches the features of a frozen network, or embeddings:NAME, and {model.name} has none. "
             "To score an estimator, use `outsample audit`."
         )
-    frame = samples.inputs.features(samples.everything)
-    if unfit := [name for name in frame if not is_number(frame[name]) or frame[name].isna().any()]:
-        raise InputError(
-            f"fit needs numbers in every cell, but {listing(unfit)} has text or empty cells. Pass --drop to leave "
-            "that out, or use `outsample audit`, which fits gradient boosting to any table."
-        )
-    return Columns("the table", samples.inputs.columns)
+    return Coded("the table", samples.inputs.columns)
 
 
 def _goal(study: Study, pool: np.ndarray) -> str:
@@ -136,7 +129,11 @@ def _search(study: Study, pool: np.ndarray) -> FitReport:
     target = options["target"]
     target = None if target is None else load_target(target, samples, options, engine.cache).samples
     # Whole domains are held out to judge that goal, so test rows from the same ones would be wasted.
-    parts = _usable(models, samples, divide(samples, pool, cell, study.seed, tested=goal != "domains"))
+    parts = divide(samples, pool, cell, study.seed, tested=goal != "domains")
+    tables = [model for model in models if isinstance(model, Coded)]
+    for table in tables:
+        table.learn(samples, parts.fit)
+    parts = _usable(models, samples, parts)
     problem = making.pose(engine, models, samples, parts.fit, cell, goal, options)
     if target is not None:
         wide = [view.model for view in problem.bank.views]
@@ -148,6 +145,9 @@ def _search(study: Study, pool: np.ndarray) -> FitReport:
     gains.Judge(study, samples, made, parts, result).all(scored, cell)
     abstention.describe(study, made.model, samples, scored, parts, result)
     tried.describe(made, result)
+    if unread := [name for table in tables for name in table.unread]:
+        message = f"No value recurs in {listing(unread)}, so it is not used. Free text needs an embedding first."
+        result.find("unread-column", "info", message, model=made.model.name)
     resolved = {"goal": goal, "model": [model.name for model in models]}
     if problem.scorer.function is None:
         resolved["metric"] = problem.scorer.name
@@ -169,6 +169,14 @@ def _usable(models: Sequence[Model], samples: Samples, parts: Parts, known: np.n
 
 def _fresh(model: Frozen, samples: Samples, parts: Parts, result: Result) -> np.ndarray:
     """The rows to score, less the test rows that are copies of training rows."""
+    tested = samples.targets.y[samples.split == splits.TEST]
+    others = np.count_nonzero(making.codes_in(model.saved.classes, samples)[tested] < 0)
+    if others and model.saved.goal != "classes":
+        message = (
+            f"{others:,} of the {len(tested):,} test rows are of classes that it was not fitted on. It cannot get "
+            "them right, and the scores leave them out. Add training rows of those, or use `--goal classes`."
+        )
+        result.find("unknown-classes", "info", message, model=model.name)
     if not len(parts.test):
         return parts.scored
     copies = model.used_rows(samples.take(parts.test))

@@ -183,6 +183,11 @@ class _Job:
             cut = found.cut(~right, rate)
         elif isinstance(model, Frozen) and self.examples is None and "target" not in model.saved.recipe["alignment"]:
             cut, count = answers.own_cut(model.saved, rate), len(model.saved.calibration.y)
+            if model.saved.goal == "domains":
+                _warn(
+                    "--max-error was judged on the domains that it was fitted on, and may not hold in a new one. "
+                    "Give labelled rows from there as --calibration DATA."
+                )
         else:
             raise InputError(
                 "--max-error has to be judged on labelled rows like these that the model was not fitted on, and it "

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 
 from outsample.cache import Cache
+from outsample.data import labels
 from outsample.engine.views import Engine
 from outsample.errors import InputError, listing
 from outsample.learn import answers
@@ -48,6 +49,13 @@ class Predictor(ClassifierMixin, TransformerMixin, BaseEstimator):
         """The likeliest class. `outsample.predict` also says where to abstain."""
         shares = self.model.saved.readout.probabilities(self._projected(X))
         return predicting.values(self.model.saved.classes)[shares.argmax(axis=1)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. As everywhere, the labels 1 and "1" are one class."""
+        right = [
+            labels.key(said) == labels.key(truth) for said, truth in zip(self.predict(X), np.ravel(y), strict=True)
+        ]
+        return float(np.average(right, weights=sample_weight))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         return np.array([f"embedding{axis}" for axis in range(len(self.model.saved.readout.whitening.offset))], object)

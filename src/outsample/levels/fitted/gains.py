@@ -202,21 +202,20 @@ class Judge:
     def _groups(self, rows: np.ndarray, cells: np.ndarray, *answers: Predictions) -> None:
         cell, units = cells[rows], self.samples.units.take(rows)
         rights = [answer.predicted == self.y[rows] for answer in answers]
-        worst = [np.flatnonzero(cell == search.worst_cell(right, cell)) for right in rights]
-        before, after = (intervals.share(r[kept], units.take(kept)) for r, kept in zip(rights, worst, strict=True))
-        in_first, in_second = (np.isin(np.arange(len(rows)), kept) for kept in worst)
+        (before, in_first), (after, in_second) = (_worst(right, cell, units) for right in rights)
 
         def lift(kept: np.ndarray) -> float:
             first, second = rights[0][kept][in_first[kept]], rights[1][kept][in_second[kept]]
             return float(second.mean() - first.mean()) if len(first) and len(second) else math.nan
 
-        gain = intervals.jackknife(lift, units)
-        self._record("accuracy_worst_group", before, after, gain, len(worst[1]))
+        gain, sizes = intervals.jackknife(lift, units), [int(mask.sum()) for mask in (in_first, in_second)]
+        # A few rows that all agree show no variance, and yet prove little.
+        gain = replace(gain, error=max(gain.error, 1 / min(sizes))) if gain.known else gain
+        self._record("accuracy_worst_group", before, after, gain, sizes[1])
         self._tell("Accuracy", "on the worst group", before, after, gain)
         self._require_gain(gain, "on the worst group")
         listed: list[list[Cell]] = []
-        large = np.flatnonzero(np.bincount(cell) >= search.FEWEST_OF_CELL)
-        for code in sorted(large, key=lambda code: rights[1][cell == code].mean())[:MOST_LISTED]:
+        for code in sorted(np.unique(cell), key=lambda code: rights[1][cell == code].mean())[:MOST_LISTED]:
             kept = np.flatnonzero(cell == code)
             first = rows[kept[:1]]
             group = ", ".join(labels.spelling(self.samples.column(c, first)[0]) for c in self.samples.roles["group"])
@@ -228,6 +227,14 @@ class Judge:
         columns = ["Group", "Class", "Training rows", "Scored rows", "Plain probe", "Fitted"]
         caption = "The worst of many noisy figures tends to be too low, before and after alike."
         self.result.exhibits.append(Table("Each class within each group", columns, listed, caption))
+        counts = np.bincount(cell, minlength=cells.max() + 1)[np.union1d(cell, cells[self.parts.fit])]
+        if rare := np.count_nonzero(counts < search.FEWEST_OF_CELL):
+            message = (
+                f"{rare:,} pairs of group and class have under {search.FEWEST_OF_CELL} scored rows each. Their "
+                f"{counts[counts < search.FEWEST_OF_CELL].sum():,} rows count as one group, so the true worst may be "
+                "lower. Give `--test FILE` with more of them."
+            )
+            self.result.find("rare-group", "info", message, model=self.name)
         if absent := len(np.setdiff1d(cell, cells[self.parts.fit])):
             message = (
                 f"{absent:,} pairs of group and class are scored but have no training row, so no balancing can reach "
@@ -281,6 +288,15 @@ class Judge:
         self._require_gain(
             separation.difference(after.clusters, plain.clusters, codes, units), on, "the raw last layer"
         )
+
+
+def _worst(right: np.ndarray, cell: np.ndarray, units: Units) -> tuple[Estimate, np.ndarray]:
+    """The worst cell's accuracy, and a mask of its rows. A smaller cell may truly be worse, as the interval allows."""
+    cells = search.judged_cells(cell)
+    figures = [intervals.share(right[rows], units.take(rows)) for rows in cells]
+    place = int(np.argmin([figure.value for figure in figures]))
+    worst, low = figures[place], min(figure.low or 0.0 for figure in figures)
+    return worst if worst.low is None else worst._replace(low=low), np.isin(np.arange(len(cell)), cells[place])
 
 
 def _mean(spreads: Sequence[Spread]) -> Spread:

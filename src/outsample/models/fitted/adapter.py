@@ -14,7 +14,8 @@ from outsample.errors import InputError, listing
 from outsample.models.base import Card, Head, Model
 from outsample.models.fitted import backbones
 from outsample.models.fitted import saved as files
-from outsample.models.fitted.backbones import Columns, Resolve
+from outsample.models.fitted.backbones import Resolve
+from outsample.models.fitted.columns import Columns
 from outsample.models.fitted.saved import Saved
 
 EMBEDDING = "embedding"

@@ -1,5 +1,6 @@
 """Noting which backbone a predictor rests on, and finding that very one again."""
 
+import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -7,40 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from outsample.data import columns
-from outsample.data.tables import Table
 from outsample.errors import InputError
 from outsample.models.base import Model
+from outsample.models.fitted.columns import Coded, Columns
 from outsample.models.fitted.saved import JSON_NAME, Backbone
 from outsample.models.networks import checkpoints
 from outsample.models.networks.adapter import TorchNetwork
-from outsample.models.stored import Stored
 
 Resolve = Callable[[Any, Mapping[str, Any]], list[Model]]
 PROBE_TOLERANCE = 0.02  # another processor rounds differently; other code gives something else altogether
 
 
-class Columns(Stored):
-    """These very columns, as one embedding."""
-
-    LAYER = "columns"
-
-    def __init__(self, name: str, names: Sequence[str]) -> None:
-        super().__init__(name, f"embeddings:{self.LAYER}", None)
-        self.names = list(names)
-
-    def columns(self, table: Table) -> list[str]:
-        # A bare matrix has no names to go by.
-        bare = table.source == "the arrays" and "x0" in table.order and not set(self.names) & set(table.order)
-        if bare:
-            return [name for name in table.order if name[0] == "x" and name[1:].isdecimal()]
-        return columns.require(self.names, table.order)
-
-
 def describe(model: Model, spec: Any, layers: Sequence[str], precision: str | None, inputs: list[str]) -> Backbone:
     """`spec` is what the user passed for the model, and `inputs` are the table columns that it receives, if any."""
     if isinstance(model, Columns):
-        return Backbone(model.name, columns=model.names)
+        return Backbone(model.name, columns=model.names, coding=model.coding)
     assert isinstance(model, TorchNetwork)
     cut, source = model.reading(layers), None
     if isinstance(spec, str | os.PathLike):
@@ -53,6 +35,7 @@ def describe(model: Model, spec: Any, layers: Sequence[str], precision: str | No
         source,
         revision=dict(model.card.facts).get("Revision") if on_hub else None,
         weights=os.path.abspath(model.weights) if model.weights else None,
+        stamp=source and _stamp(source),
         digest=cut.content_digest(),
         probe=cut.probe(),
         precision=precision,
@@ -64,7 +47,8 @@ def describe(model: Model, spec: Any, layers: Sequence[str], precision: str | No
 def reopen(backbone: Backbone, given: Any, folder: Path | None, options: Mapping[str, Any], resolve: Resolve) -> Model:
     """`given` is the backbone as the user passed it just now, if they did."""
     if backbone.columns is not None:
-        return Columns(backbone.name, backbone.columns)
+        name, names = backbone.name, backbone.columns
+        return Columns(name, names) if backbone.coding is None else Coded(name, names, backbone.coding)
     weights = options.get("weights") or (backbone.weights and _found(backbone.weights, folder, "--weights"))
     spec = _source(backbone, folder, options) if given is None else given
     model, *others = resolve({backbone.name: spec}, {**options, "weights": weights, "layers": None})
@@ -95,8 +79,25 @@ def _code_file(source: str) -> str | None:
     return file if file.endswith(".py") else None
 
 
+def _stamp(source: str) -> str | None:
+    """What only someone who could see this very file of code, as it is now, can know.
+
+    No archive or download sets a file's inode or its time of change, and the hash does not give them away.
+    """
+    file = _code_file(source)
+    if not file or not os.path.isabs(file) or not os.path.isfile(file):
+        return None
+    try:
+        status, code = os.stat(file), Path(file).read_bytes()
+    except OSError:
+        return None
+    if not status.st_ino or not status.st_ctime_ns % 10**9:  # a file system that keeps neither, or a read-only image
+        return None
+    return hashlib.sha256(repr((source, status.st_ino, status.st_ctime_ns)).encode() + code).hexdigest()
+
+
 def _source(backbone: Backbone, folder: Path | None, options: Mapping[str, Any]) -> str:
-    """A run folder may be anyone's, so only a checkpoint is opened on its word."""
+    """A run folder may be anyone's, so only a checkpoint is opened on its word, or code that `fit` ran here."""
     source = backbone.source
     if source is None:
         raise InputError(
@@ -104,9 +105,10 @@ def _source(backbone: Backbone, folder: Path | None, options: Mapping[str, Any])
             "again: outsample.load(folder, backbone=...), or --backbone file.py:function."
         )
     if file := _code_file(source):
-        if not options.get("trust_remote_code"):
+        if not options.get("trust_remote_code") and not (backbone.stamp and backbone.stamp == _stamp(source)):
             raise InputError(
-                f"The predictor's backbone is built by the code in {file}. Pass --trust-remote-code if you trust it."
+                f"The predictor's backbone is built by the code in {file}, and it was fitted elsewhere, or that file "
+                "has been changed or copied since. Pass --trust-remote-code if you trust it."
             )
         return _found(file, folder, "--backbone") + source[len(file) :]
     if os.path.isabs(source):

@@ -26,12 +26,14 @@ class Backbone:
     source: str | None = None  # a hub name or an absolute path; None for a Python object, and for columns
     revision: str | None = None
     weights: str | None = None
+    stamp: str | None = None  # of the file of code that the user named, which lets that file alone run unasked
     digest: str | None = None
     probe: list[float] | None = None  # what it gives for a made-up input, where its code is the user's
     precision: str | None = None
     taps: list[dict[str, Any]] = field(default_factory=list)  # the layers that are read; it runs no further
     inputs: list[str] = field(default_factory=list)  # of a table, in the order that a network receives them
     columns: list[str] | None = None  # of a table, where these are the features
+    coding: list[dict[str, Any]] | None = None  # how each of those becomes numbers, unless they are an embedding
 
 
 class Calibration(NamedTuple):
