@@ -200,6 +200,12 @@ def test_test_rows_of_other_classes_are_not_left_out_in_silence():
     assert "unknown-classes" not in made.found(outsample.fit(blobs(3), test=blobs(3, seed=1))).codes
 
 
+def test_confidence_in_a_rare_class_is_not_taken_at_its_word():
+    data = blobs(2, 2000, gap=0.5)
+    assert "overconfident-class" not in made.found(outsample.fit(data)).codes
+    assert "overconfident-class" in made.found(outsample.fit(data[(data["label"] == "c0") | (data.index < 200)])).codes
+
+
 def test_the_units_of_a_tables_columns_do_not_matter():
     data = blobs(3, 300, gap=1)[["f0", "f1", "f2", "f8", "f9", "f10", "f11", "label"]]
     plain = outsample.fit(data)["accuracy"]

@@ -13,9 +13,11 @@ from outsample.learn.parts import Parts
 from outsample.models.fitted.adapter import Frozen
 from outsample.results import Result
 from outsample.stats import intervals, scores, selective
+from outsample.stats.intervals import Units
 from outsample.study import Study
 
 ERROR_RATES = (0.01, 0.05, 0.1)
+SMALLEST_EXCESS = 0.1  # of the mean confidence in one answer, over how often that answer is right
 
 
 def _answered(study: Study, model: Frozen, rows: np.ndarray) -> tuple[answers.Answers, np.ndarray]:
@@ -34,6 +36,26 @@ def outcomes(study: Study, model: Frozen, rows: np.ndarray) -> dict[str, pd.Seri
     }
 
 
+def _overconfidence(
+    study: Study, model: Frozen, found: answers.Answers, right: np.ndarray, units: Units, result: Result
+) -> None:
+    """One temperature cannot undo the lean of a head that treats rare classes as if they were common."""
+    parts = {code: np.flatnonzero(found.predicted == code) for code in np.unique(found.predicted)}
+    excess = found.confidence - right
+    for code, rows in sorted(parts.items(), key=lambda part: -excess[part[1]].mean()):
+        if excess[rows].mean() <= SMALLEST_EXCESS:
+            return
+        # A few wrong answers, all alike, show no variance.
+        if len(rows) >= 20 and intervals.mean(excess[rows], units.take(rows)).above(0, study.alpha / len(parts)):
+            message = (
+                f"When it answers {model.saved.classes[code]!r}, its confidence is {found.confidence[rows].mean():.2f} "
+                f"on average, but it is right in {right[rows].mean():.0%} of rows. It may take that class to be "
+                "commoner than it is. Rely on `predict --max-error`, or fit with `--metric accuracy`."
+            )
+            result.find("overconfident-class", "info", message, model=model.name)
+            return
+
+
 def describe(study: Study, model: Frozen, samples: Samples, rows: np.ndarray, parts: Parts, result: Result) -> None:
     count = len(model.saved.calibration.y)
     result.measure("calibration_rows", count, count, model=model.name)
@@ -47,6 +69,7 @@ def describe(study: Study, model: Frozen, samples: Samples, rows: np.ndarray, pa
         return
     (found, right), units = _answered(study, model, rows), samples.units.take(rows)
     result.measure("calibration_error", scores.calibration_error(right, found.confidence), len(rows), model=model.name)
+    _overconfidence(study, model, found, right, units, result)
     # Rows that set a cut cannot also judge it.
     rates = ERROR_RATES if len(parts.test) and count else ()
     listed: list[list[Cell]] = []
