@@ -200,10 +200,19 @@ def test_test_rows_of_other_classes_are_not_left_out_in_silence():
     assert "unknown-classes" not in made.found(outsample.fit(blobs(3), test=blobs(3, seed=1))).codes
 
 
-def test_confidence_in_a_rare_class_is_not_taken_at_its_word():
-    data = blobs(2, 2000, gap=0.5)
-    assert "overconfident-class" not in made.found(outsample.fit(data)).codes
-    assert "overconfident-class" in made.found(outsample.fit(data[(data["label"] == "c0") | (data.index < 200)])).codes
+def test_confidence_in_a_rare_class_allows_for_its_share(tmp_path):
+    def uneven(seed):
+        data = blobs(2, 2000, seed, gap=0.5)
+        return data[(data["label"] == "c0") | (data.index < 200)].reset_index(drop=True)
+
+    new = uneven(1)
+    assert "overconfident-class" not in made.found(outsample.fit(uneven(0), test=new, out=tmp_path)).codes
+    found = outsample.predict(new, tmp_path).query("prediction == 'c1'")
+    right = new["label"][found.index] == "c1"
+    assert len(found) > 300 and found["confidence"].mean() == pytest.approx(right.mean(), abs=0.04)
+    more = outsample.fit(blobs(3).query("label == 'c2'"), tmp_path).predictor
+    assert outsample.predict(new, more)["confidence"].between(0, 1).all()
+    assert "overconfident-class" in made.found(outsample.fit(blobs(2, 500, gap=0.5), test=new)).codes
 
 
 def test_the_units_of_a_tables_columns_do_not_matter():

@@ -36,7 +36,7 @@ class Answers:
     @classmethod
     def of(cls, readout: Readout, z: np.ndarray) -> "Answers":
         shares = readout.probabilities(z)
-        return cls(shares.argmax(axis=1), shares.max(axis=1), _close(shares), readout.strange(z))
+        return cls(shares.argmax(axis=1), readout.confidence(z), _close(shares), readout.strange(z))
 
     def abstains(self, cut: float | None) -> np.ndarray:
         return self.strange | (self.close if cut is None else self.confidence <= cut)

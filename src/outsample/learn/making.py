@@ -141,11 +141,15 @@ def extend(engine: Engine, old: Frozen, samples: Samples, parts: Parts, seed: in
     both = zip(saved.calibration, (view.projected(rows), y[rows]), strict=True)
     # Rows that speak for only some of the classes could vouch for no error rate.
     whole = len(saved.calibration.y) and (len(rows) or not len(added))
+    if prior := saved.readout.prior:
+        counts = np.bincount(fitted, minlength=len(classes)) + np.pad(prior.counts, (0, len(added)))
+        prior = prior._replace(counts=counts.tolist())
+    readout = replace(saved.readout, whitening=solved.whitening, head=solved.head, centres=solved.centres, prior=prior)
     extended = replace(
         saved,
         classes=classes,
         recipe=saved.recipe | {"head": head, "description": description},
-        readout=replace(saved.readout, whitening=solved.whitening, head=solved.head, centres=solved.centres),
+        readout=readout,
         moments=moments,
         calibration=Calibration(*(np.concatenate(pair)[: None if whole else 0] for pair in both)),
         used=np.union1d(saved.used, _used(old.parts, samples, parts)),

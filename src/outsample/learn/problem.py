@@ -21,6 +21,7 @@ GOALS = ("samples", "domains", "groups", "classes")
 BASIS_ROWS = 3000  # that the principal axes are found from
 MOST_TARGET_ROWS = 5000
 TUNING_ROWS, MOST_TUNING_ROWS = 400, 4000  # held out in turn, for the confidence and the limits of the known
+UNEVEN = 2  # the ratio of two classes' rows from which the confidence allows for it
 FAR, UNALIKE = 0.005, 0.015  # the shares of ordinary rows that are too far from every class, and at too wide an angle
 
 
@@ -113,9 +114,12 @@ class Problem:
         if not count:
             return readout
         scores, test, distance, cosine = map(np.concatenate, zip(*parts, strict=True))
+        y, counts = self.labels.y[test], np.bincount(self.labels.y, minlength=self.labels.classes)
+        sharpness = selective.sharpness(scores, y)
         return replace(
             readout,
-            sharpness=selective.sharpness(scores, self.labels.y[test]),
+            sharpness=sharpness,
+            prior=selective.prior(scores, y, counts, sharpness) if counts.max() > UNEVEN * counts.min() else None,
             farthest=float(np.quantile(distance, 1 - FAR, method="higher")),
             least_cosine=float(np.quantile(cosine, UNALIKE, method="lower")),
         )

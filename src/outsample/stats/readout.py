@@ -32,6 +32,17 @@ class Affine(NamedTuple):
         return Affine(self.centre, self.matrix @ other.matrix, other(self.offset))
 
 
+class Prior(NamedTuple):
+    """For uneven classes, which a head may treat as equally common: its scores as logits at the true shares."""
+
+    factor: float
+    power: float
+    counts: list[int]  # of each class's training rows
+
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        return self.factor * scores + self.power * np.log(np.maximum(self.counts, 1))
+
+
 @dataclass(frozen=True)
 class Readout:
     """Methods take the projected features, which is what `projection` gives."""
@@ -45,6 +56,7 @@ class Readout:
     # Of the nearest centre. A row beyond either is unlike every class.
     farthest: float = np.inf
     least_cosine: float = -np.inf
+    prior: Prior | None = None
 
     def embedding(self, z: np.ndarray) -> np.ndarray:
         return unit(self.whitening(z)) if self.normalised else self.whitening(z)
@@ -57,6 +69,12 @@ class Readout:
 
     def probabilities(self, z: np.ndarray) -> np.ndarray:
         return special.softmax(self.sharpness * self.scores(z), axis=1)
+
+    def confidence(self, z: np.ndarray) -> np.ndarray:
+        """The chance that the class of the highest score is right."""
+        scores = self.scores(z)
+        logits = self.prior.logits(scores) if self.prior else self.sharpness * scores
+        return special.softmax(logits, axis=1)[np.arange(len(z)), scores.argmax(axis=1)]
 
     def nearness(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's least distance to a class's centre, and its greatest cosine with one."""

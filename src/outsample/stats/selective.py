@@ -5,6 +5,8 @@ import math
 import numpy as np
 from scipy import special
 
+from outsample.stats.readout import Prior
+
 RISK = 0.05  # that the stated error rate is exceeded after all
 MOST_CUTS = 16
 
@@ -30,6 +32,24 @@ def sharpness(scores: np.ndarray, y: np.ndarray) -> float:
         return float(np.mean(special.logsumexp(factor * scores, axis=1) - factor * wanted))
 
     return math.exp(optimize.minimize_scalar(loss, bounds=(-5, 10), method="bounded").x) / spread
+
+
+def prior(scores: np.ndarray, y: np.ndarray, counts: np.ndarray, start: float) -> Prior:
+    """The likeliest factor on held-out scores, from `start`, and power of each class's count."""
+    from scipy import optimize
+
+    known = np.isfinite(scores[np.arange(len(y)), y])
+    scores, y = scores[known], y[known]
+
+    def at(point: np.ndarray) -> Prior:
+        return Prior(start * math.exp(point[0]), float(point[1]), counts.tolist())
+
+    def loss(point: np.ndarray) -> float:
+        logits = at(point).logits(scores)
+        # The penalty holds a flawless sample near the plain temperature.
+        return float(np.sum(special.logsumexp(logits, axis=1) - logits[np.arange(len(y)), y]) + point @ point)
+
+    return at(optimize.minimize(loss, np.zeros(2), method="L-BFGS-B", bounds=[(-3, 3), (-2, 2)]).x)
 
 
 def fewest_rows(max_error: float, risk: float = RISK) -> int:

@@ -41,7 +41,7 @@ class Predictor(ClassifierMixin, TransformerMixin, BaseEstimator):
         return self.model.saved.readout.embedding(self._projected(X))
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Calibrated, with a column for each of `classes_`."""
+        """A column for each of `classes_`. They agree with `predict`, so they may weigh uneven classes alike."""
         order = np.argsort(predicting.values(self.model.saved.classes))
         return self.model.saved.readout.probabilities(self._projected(X))[:, order]
 

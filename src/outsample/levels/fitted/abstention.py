@@ -39,7 +39,7 @@ def outcomes(study: Study, model: Frozen, rows: np.ndarray) -> dict[str, pd.Seri
 def _overconfidence(
     study: Study, model: Frozen, found: answers.Answers, right: np.ndarray, units: Units, result: Result
 ) -> None:
-    """One temperature cannot undo the lean of a head that treats rare classes as if they were common."""
+    """The overall calibration error hides a rare answer that is often wrong."""
     parts = {code: np.flatnonzero(found.predicted == code) for code in np.unique(found.predicted)}
     excess = found.confidence - right
     for code, rows in sorted(parts.items(), key=lambda part: -excess[part[1]].mean()):
@@ -49,8 +49,8 @@ def _overconfidence(
         if len(rows) >= 20 and intervals.mean(excess[rows], units.take(rows)).above(0, study.alpha / len(parts)):
             message = (
                 f"When it answers {model.saved.classes[code]!r}, its confidence is {found.confidence[rows].mean():.2f} "
-                f"on average, but it is right in {right[rows].mean():.0%} of rows. It may take that class to be "
-                "commoner than it is. Rely on `predict --max-error`, or fit with `--metric accuracy`."
+                f"on average, but it is right in {right[rows].mean():.0%} of rows. That class may be "
+                "rarer here than in training. Use `predict --max-error`, with rows like these as `--calibration`."
             )
             result.find("overconfident-class", "info", message, model=model.name)
             return

@@ -12,7 +12,7 @@ from safetensors.numpy import load, save
 
 from outsample.errors import InputError, first_line
 from outsample.stats.moments import Linear, Moments
-from outsample.stats.readout import Affine, Readout
+from outsample.stats.readout import Affine, Prior, Readout
 
 FORMAT = 1
 JSON_NAME, ARRAYS_NAME = "predictor.json", "predictor.safetensors"
@@ -77,6 +77,7 @@ class Saved:
             "features": self.features,
             "readout": {"normalised": readout.normalised, "sharpness": readout.sharpness}
             | {name: limit for name, limit in limits.items() if np.isfinite(limit)},
+            "prior": readout.prior and readout.prior._asdict(),
             "arrays_digest": xxhash.xxh3_128_hexdigest(arrays),
         }
         return {JSON_NAME: json.dumps(document, indent=1, allow_nan=False).encode() + b"\n", ARRAYS_NAME: arrays}
@@ -111,6 +112,7 @@ def _from(document: dict[str, Any], arrays: dict[str, np.ndarray]) -> Saved:
         Affine(**part("whitening")),
         head=Linear(**part("head")),
         centres=arrays["classes.centres"],
+        prior=Prior(**document["prior"]) if document.get("prior") else None,
         **document["readout"],
     )
     known = {item.name for item in fields(Backbone)}
