@@ -68,6 +68,7 @@ class Result:
     level: str | None = None
     status: Status = "ran"
     reason: str | None = None
+    leading: bool = False  # its summary is never cut short to make room
     summary: list[str] = field(default_factory=list)  # the answer in plain words, a sentence or two for each model
     notes: list[str] = field(default_factory=list)  # method and caveats
     metrics: list[Metric] = field(default_factory=list)

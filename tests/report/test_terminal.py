@@ -38,6 +38,14 @@ def test_many_warnings_are_counted(audit):
     assert "and 44 more" in text and "better-layer" in text
 
 
+def test_a_crowded_screen_cuts_all_but_the_leading_checks(audit):
+    audit.results += [Result(f"check-{n}", "samples", summary=["A long story. " * 20] * 2) for n in range(6)]
+    audit.results[-1].leading = True
+    lines = printed(audit).splitlines()
+    assert sum(line.rstrip().endswith("…") and "check-" in line for line in lines) == 5
+    assert " ".join(" ".join(lines).split()).count("A long story.") > 40
+
+
 def test_labels_stay_text(awkward, awkward_labels):
     awkward.whose.append("\x1b[2Jcleared\x9b :smile:")
     for text in (printed(awkward, 400), str(awkward)):

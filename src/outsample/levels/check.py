@@ -15,6 +15,7 @@ class Check:
     level: str
     needs: Callable[[Study], str | None]
     run: Callable[[Study], Result]
+    leading: bool = False  # it answers what most users came to ask
 
 
 def needs_scored_rows(study: Study) -> str | None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,12 +11,13 @@ from outsample.progress import Advance, Display
 from outsample.report import summary
 
 if TYPE_CHECKING:
-    from rich.console import Console, RenderableType
+    from rich.console import Console, ConsoleOptions, RenderableType
     from rich.text import Text
 
     from outsample.report.report import Report
 
 MOST_ALARMS, MOST_REASONS = 8, 3
+SCREENFUL = 1800  # characters; past it, all but the leading checks get one line
 LONG_TASK_SECONDS = 5
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "clear": "green", "absent": "dim"}
@@ -28,6 +30,16 @@ class _Row(NamedTuple):
     style: str
     name: str
     text: str
+    brief: bool = False  # cut at the end of its line
+
+
+@dataclass
+class _Line:
+    text: "Text"
+
+    def __rich_console__(self, console: "Console", options: "ConsoleOptions") -> Iterator["Text"]:
+        self.text.truncate(options.max_width, overflow="ellipsis")
+        yield self.text
 
 
 def screen(report: "Report") -> "RenderableType":
@@ -44,7 +56,11 @@ def screen(report: "Report") -> "RenderableType":
         grid.add_column(max_width=22, overflow="fold")
         grid.add_column(overflow="fold")
         for row in rows:
-            grid.add_row(Text(row.tag, row.style), _text(row.name, "bold"), _text(row.text))
+            grid.add_row(
+                Text(row.tag, row.style),
+                _text(row.name, "bold"),
+                _Line(_text(row.text)) if row.brief else _text(row.text),
+            )
         parts += ["", grid]
     return Group(*parts, "", Text.assemble((line.words, _STYLES[line.tone]), " ", coverage))
 
@@ -70,6 +86,8 @@ def _heading(report: "Report") -> str:
 def _rows(report: "Report") -> list[_Row]:
     checks: list[_Row] = []
     skipped: dict[str, list[str]] = {}
+    texts = [text for result in report.results for text in result.summary]
+    crowded = sum(map(len, texts + [f.message for f in report.findings if f.severity != "info"])) > SCREENFUL
     for result in report.results:
         if result.status == "skipped":
             skipped.setdefault(result.reason or "", []).append(result.check)
@@ -77,8 +95,9 @@ def _rows(report: "Report") -> list[_Row]:
             checks.append(_Row("failed", _STYLES["error"], result.check, result.reason or ""))
         elif result.summary or result.level is not None:
             first, *rest = result.summary or [""]
-            checks.append(_Row("ran" if result.level else "", "", result.check, first))
-            checks += [_Row("", "", "", sentence) for sentence in rest]
+            brief = crowded and result.level is not None and not result.leading
+            checks.append(_Row("ran" if result.level else "", "", result.check, first, brief))
+            checks += [_Row("", "", "", sentence) for sentence in rest if not brief]
     if len(skipped) > MOST_REASONS:
         skipped = {"the report says what each needs.": [r.check for r in report.results if r.status == "skipped"]}
     for reason, names in skipped.items():

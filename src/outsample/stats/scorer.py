@@ -82,7 +82,9 @@ class Scorer:
     def advantage(self, y: np.ndarray, first: Predictions, second: Predictions, units: Units) -> Spread:
         """How much better the first predictions are than the second on the same rows."""
         if self._plain_accuracy:
-            return intervals.mean((y == first.predicted).astype(float) - (y == second.predicted), units)
+            found = intervals.mean((y == first.predicted).astype(float) - (y == second.predicted), units)
+            # Models that agree on every one of these rows may still differ on the next.
+            return replace(found, error=1 / len(y)) if found.error == 0 else found
         first, second = self._needed(first), self._needed(second)
         return intervals.jackknife(
             lambda rows: self.sign * (self(y[rows], first.take(rows)) - self(y[rows], second.take(rows))), units

@@ -59,7 +59,7 @@ def results(study: Study, named: list[str], instead: Mapping[str, Callable[[], R
 
 def _guarded(check: Check, work: Callable[[], Result]) -> Result:
     try:
-        return replace(work(), level=check.level)
+        return replace(work(), level=check.level, leading=check.leading)
     except InputError:
         raise
     except Exception as error:

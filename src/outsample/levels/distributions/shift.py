@@ -249,4 +249,4 @@ def _columns(study: Study, name: str, found: Evidence, result: Result) -> list[s
     return [column for distance, column in distances[:3] if distance > max(chance, distances[0][0] / 2)]
 
 
-CHECK = Check("shift", "distributions", needs, run)
+CHECK = Check("shift", "distributions", needs, run, leading=True)

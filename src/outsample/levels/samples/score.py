@@ -158,7 +158,8 @@ def _coverage(study: Study, scoring: Scoring, result: Result) -> None:
         left = [
             samples.targets.classes[code] for code in np.setdiff1d(samples.targets.y, samples.targets.y[scoring.pool])
         ]
-        result.summary[-1] += f" The {outside:,} rows of unseen classes ({listing(left, 5)}) are not scored."
+        said = f" The {outside:,} rows of unseen classes ({listing(left, 5)}) are not scored."
+        result.summary[-1] += "" if any(said in earlier for earlier in result.summary) else said
 
 
-CHECK = Check("score", "samples", needs_scored_rows, run)
+CHECK = Check("score", "samples", needs_scored_rows, run, leading=True)

@@ -147,9 +147,9 @@ def _describe(
         "few_shot_accuracy_these_classes", these := found["prototypes", shots, "these"], len(plan.rows), model=model
     )
     if these != headline:
-        result.notes.append(f"{prefix}For new rows of these very classes, the headline is {these}.")
+        result.notes.append(f"{prefix}For other classes like these, the interval widens to {headline}.")
     result.summary.append(
-        f"{prefix}{plan.ways}-way {shots}-shot accuracy on unseen classes is {headline} with prototypes"
+        f"{prefix}{plan.ways}-way {shots}-shot accuracy on these unseen classes is {these} with prototypes"
         + f", and {few}-shot {number(found['prototypes', few, 'usual'].value)}" * (few != shots)
         + f"; chance is {number(1 / plan.ways)}."
     )

@@ -181,4 +181,4 @@ def _rank(study: Study, unseen: Classes, found: dict[str, _Scores], result: Resu
         )
 
 
-CHECK = Check("unseen", "tasks", needs, run)
+CHECK = Check("unseen", "tasks", needs, run, leading=True)
