@@ -26,13 +26,14 @@ OBJECTIVES = {
     "simclr": "SimCLR",
     "prototypical": "Prototypical",
     "maml": "MAML",
+    "staged": "Staged",
     "ewc": "EWC",
     "si": "SI",
 }
 
 
 def make(given: Any) -> "Objective":
-    """A fresh objective from `name`, `name:setting=value:...`, an `Objective` or its class, or a function of a batch."""
+    """A fresh objective from `name`, `name:setting=value`, an `Objective` or its class, or a function of a batch."""
     if isinstance(given, str):
         return _named(given)
     from outsample.learn.objectives.base import Function, Objective

@@ -10,18 +10,21 @@ The loop calls, in this order (`Regimen`, in regimen.py, does so for an objectiv
         after_step(step, optimizer)     the weights have moved
 """
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from outsample.errors import InputError
+from outsample.errors import InputError, unknown
 from outsample.learn.objectives import draws
+
+Number = TypeVar("Number", int, float)
 
 
 class Trainee(nn.Module):
@@ -44,10 +47,11 @@ class Batch:
     step: int = 0  # from 0
     domains: Tensor | None = None
     task: str = "classification"
+    dropout: float = 0.0  # the share of the features that are zeroed
 
     @cached_property
     def features(self) -> Tensor:
-        return self.network(self.inputs)
+        return functional.dropout(self.network(self.inputs), self.dropout)
 
     @cached_property
     def logits(self) -> Tensor:
@@ -67,7 +71,7 @@ class Batch:
         assert self.domains is not None
         return [values[self.domains == domain] for domain in self.domains.unique()]
 
-    def take(self, part: slice) -> "Batch":
+    def take(self, part: slice | np.ndarray) -> "Batch":
         """Some of its rows, on which the network has not yet run."""
         if isinstance(self.inputs, Mapping):
             inputs: Any = {name: values[part] for name, values in self.inputs.items()}
@@ -95,11 +99,15 @@ class Job:
     # How far an input moves when a pixel goes from black to white: 1 / the preprocessing's deviation.
     span: float = 1.0
     from_inputs: bool = True  # False where `Batch.inputs` are a frozen part's stored activations
-    classes: list[str] = field(default_factory=list)  # names, for messages
+    classes: list[str] = field(default_factory=list)  # their names
 
     @property
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
+
+    @property
+    def has_domains(self) -> bool:
+        return self.domains is not None and bool(self.domains.max() > 0)
 
     def weights(self) -> dict[str, nn.Parameter]:
         """The network's parameters that are being trained."""
@@ -107,6 +115,26 @@ class Job:
 
     def random(self, *keys: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *keys])
+
+
+class Shadow(nn.Module):
+    """A buffer for each of some tensors, of the same shape: zeros, or a copy."""
+
+    def __init__(self, tensors: Iterable[Tensor], *, copy: bool = False) -> None:
+        super().__init__()
+        for position, tensor in enumerate(tensors):
+            self.register_buffer(str(position), tensor.detach().clone() if copy else torch.zeros_like(tensor))
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return self.buffers()
+
+    def set(self, tensors: Iterable[Tensor]) -> None:
+        for mine, tensor in zip(self, tensors, strict=True):
+            mine.copy_(tensor.detach())
+
+    def clear(self) -> None:
+        for mine in self:
+            mine.zero_()
 
 
 class Part(nn.Module):
@@ -139,6 +167,17 @@ class Part(nn.Module):
         """What the report should say of it, once training is over."""
         return []
 
+    def within(self, setting: str, value: Number, low: float, high: float = math.inf) -> Number:
+        if not (low <= value <= high and math.isfinite(value)):
+            allowed = f"{low:g} or more" if high == math.inf else f"from {low:g} to {high:g}"
+            raise InputError(f"The {setting} of {self.name} must be {allowed}, not {value:g}.")
+        return value
+
+    def among(self, setting: str, value: str, *choices: str) -> str:
+        if value not in choices:
+            raise unknown(f"{self.name}:{setting}", value, choices)
+        return value
+
 
 class Objective(Part):
     """A loss, and the way in which its batches are drawn. A subclass need only write `loss`."""
@@ -156,7 +195,7 @@ class Objective(Part):
         if self.needs_labels and job.task == "classification" and (job.y < 0).all():
             raise InputError(f"The objective {self.name} needs labels. Name them with --label, or use simclr.")
         if self.needs_domains:
-            if job.domains is None or job.domains.max() < 1:
+            if job.domains is None or not job.has_domains:
                 raise InputError(
                     f"The objective {self.name} needs training rows from two or more domains, besides any that is "
                     "held out. Name the column of sites or sources with --domain, or use erm."

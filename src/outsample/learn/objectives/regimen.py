@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from outsample.learn.objectives.base import Batch, Job, Objective, Part
+from outsample.learn.remedies.augmentation import Augmentation
 from outsample.learn.remedies.base import Remedy
 
 
@@ -17,6 +18,8 @@ class Regimen(nn.Module):
     def __init__(self, objective: Objective, remedies: Sequence[Remedy] = ()) -> None:
         super().__init__()
         self.objective, self.remedies = objective, list(remedies)
+        if objective.needs_augmentation and not any(remedy.alters_inputs for remedy in remedies):
+            self.remedies.append(Augmentation(["strong"]))
         self.parts: list[Part] = [objective, *self.remedies]
         self.held = nn.ModuleList(self.remedies)
         self.alters_inputs = any(remedy.alters_inputs for remedy in self.remedies)
@@ -32,7 +35,13 @@ class Regimen(nn.Module):
     def groups(self) -> list[dict[str, Any]]:
         """AdamW's parameter groups: the network's and its own, each with its weight decay."""
         weights = [*self.objective.job.weights().values(), *self.parameters()]
-        return [{"params": weights, "weight_decay": 0.0}]
+        decay = sum(remedy.decay for remedy in self.remedies)
+        # Biases and the scales of normalisation layers do not overfit, and are harmed by shrinking.
+        groups = [
+            {"params": [weight for weight in weights if weight.ndim > 1], "weight_decay": decay},
+            {"params": [weight for weight in weights if weight.ndim <= 1], "weight_decay": 0.0},
+        ]
+        return [group for group in groups if group["params"]]
 
     def rows(self, step: int) -> np.ndarray:
         return self.objective.rows(step)
@@ -54,7 +63,7 @@ class Regimen(nn.Module):
             part.before_step(step, optimizer)
 
     def after_step(self, step: int, optimizer: torch.optim.Optimizer) -> None:
-        for part in reversed(self.parts):
+        for part in self.parts:
             part.after_step(step, optimizer)
 
     def settled(self) -> int:

@@ -1,5 +1,6 @@
 """What a remedy may do. Each leaves alone all that it does not name."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,17 +8,20 @@ from torch import Tensor
 
 from outsample.learn.objectives.base import Batch, Part
 
+Loss = Callable[[Batch], Tensor]
+
 
 class Remedy(Part):
     row_mean = True
     alters_inputs = False  # it writes `alter`
+    decay = 0.0  # the weight decay that it asks of the optimiser
 
     def alter(self, decoded: Any, random: np.random.Generator) -> Any:
         """Change one decoded training input, before it is prepared for the network. It must be safe in threads."""
         return decoded
 
-    def perturb(self, batch: Batch, loss: Any) -> Batch:
-        """The batch that the objective is to see in place of this one. `loss` is from a batch to what it costs."""
+    def perturb(self, batch: Batch, loss: Loss) -> Batch:
+        """The batch that the objective is to see in place of this one. `loss` is the objective's."""
         return batch
 
     def penalty(self, batch: Batch) -> Tensor | float:
