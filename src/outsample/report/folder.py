@@ -2,14 +2,15 @@
 
 import json
 import os
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from outsample.data import formulas
 from outsample.errors import InputError, first_line, listing
 from outsample.report.document import FORMAT, HTML_NAME, JSON_NAME
+from outsample.report.drafts import atomic, drafted, flush, locked
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,22 +41,28 @@ def claim(folder: Path, names: Collection[str] = USUAL_NAMES) -> None:
 def write_run(folder: Path, document: dict[str, Any], html: str, files: Mapping[str, "pd.DataFrame | bytes"]) -> None:
     names = set(document["files"])
     claim(folder, sorted(names))
-    stale = _own_files(folder) - names
-    # The names are put on record before any is written. After a kill the next run still knows them as its own, and
-    # no reader takes one run's figures with another's rows.
-    pending = {"format": FORMAT, "command": document["command"], "unfinished": True, "files": sorted(names | stale)}
-    _write_json(pending, folder / JSON_NAME)
-    for name in stale:
-        (folder / name).unlink(missing_ok=True)
-    for name, content in files.items():
-        if isinstance(content, bytes):
-            with atomic(folder / name) as draft:
+    contents = {**files, HTML_NAME: html.encode(), JSON_NAME: _encoded(document)}
+    with ExitStack() as stack:
+        # All is written before anything is replaced, so that a full disk leaves an earlier run as it was.
+        drafts = {}
+        for name, content in contents.items():
+            draft = drafts[name] = stack.enter_context(drafted(folder / name))
+            if isinstance(content, bytes):
                 draft.write_bytes(content)
-        else:
-            write_table(content, folder / name)
-    with atomic(folder / HTML_NAME) as draft:
-        draft.write_text(html, encoding="utf-8")
-    _write_json(document, folder / JSON_NAME)
+            else:
+                dump_table(content, draft)
+            flush(draft)
+        with locked(folder):  # against another run with the same --out
+            stale = _own_files(folder) - names
+            # The names go on record first. After a kill the next run still knows them as its own, and no reader takes
+            # one run's figures with another's rows.
+            pending = {"format": FORMAT, "command": document["command"], "unfinished": True}
+            with atomic(folder / JSON_NAME) as draft:
+                draft.write_bytes(_encoded(pending | {"files": sorted(names | stale)}))
+            for name in (HTML_NAME, *stale):
+                (folder / name).unlink(missing_ok=True)
+            for name, draft in drafts.items():
+                draft.replace(folder / name)
 
 
 def read_run(folder: Path) -> tuple[dict[str, Any], "pd.DataFrame"]:
@@ -79,39 +86,26 @@ def read_run(folder: Path) -> tuple[dict[str, Any], "pd.DataFrame"]:
 
 def write_table(frame: "pd.DataFrame", path: Path) -> None:
     """Write a table in the format that the suffix names."""
-    suffix = path.suffix.lower()
-    if suffix not in TABLE_SUFFIXES:
+    if path.suffix.lower() not in TABLE_SUFFIXES:
         raise InputError(f"Cannot tell a format from the name {path.name!r}. End it in {listing(TABLE_SUFFIXES)}.")
     with atomic(path) as draft:
-        if suffix == ".parquet":
-            frame.to_parquet(draft, index=False)
-        elif suffix == ".jsonl":
-            frame.to_json(draft, orient="records", lines=True, date_format="iso", double_precision=15)
-        else:
-            formulas.quoted(frame).to_csv(draft, sep="\t" if suffix == ".tsv" else ",", index=False)
+        dump_table(frame, draft)
 
 
-@contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` if the block ends well."""
-    # It keeps the suffix because some writers, such as np.save, would add their own.
-    draft = path.with_name(f".outsample-{os.urandom(6).hex()}{path.suffix}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield draft
-        draft.replace(path)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or first_line(error)}.") from error
-    finally:
-        if os.path.lexists(draft):
-            draft.unlink()
+def dump_table(frame: "pd.DataFrame", draft: Path) -> None:
+    suffix = draft.suffix.lower()
+    if suffix == ".parquet":
+        frame.to_parquet(draft, index=False)
+    elif suffix == ".jsonl":
+        frame.to_json(draft, orient="records", lines=True, date_format="iso", double_precision=15)
+    else:
+        formulas.quoted(frame).to_csv(draft, sep="\t" if suffix == ".tsv" else ",", index=False)
 
 
-def _write_json(document: dict[str, Any], path: Path) -> None:
+def _encoded(document: dict[str, Any]) -> bytes:
     text = json.dumps(document, indent=1, ensure_ascii=False, allow_nan=False)
-    with atomic(path) as draft:
-        # A file name that is not valid Unicode holds lone surrogates, and their escapes are valid JSON.
-        draft.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
+    # A file name that is not valid Unicode holds lone surrogates, and their escapes are valid JSON.
+    return (text + "\n").encode(errors="backslashreplace")
 
 
 def _read_document(folder: Path) -> dict[str, Any] | None:
