@@ -13,6 +13,7 @@ from outsample import progress
 from outsample.errors import InputError
 from outsample.report import Report
 from outsample.verbs.options import Help
+from outsample.verbs.stopping import Stopped, stoppable
 
 # Each verb, and where it writes when the command line does not say.
 VERBS: dict[Callable[..., Any], str] = {
@@ -61,12 +62,15 @@ def _run(verb: Callable[..., Any], options: dict[str, Any]) -> int:
         errors.print(f"{label}: {printable(str(message))}", markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     try:
-        with progress.shown_on(progress_display(errors)), warnings.catch_warnings():
+        with stoppable(), progress.shown_on(progress_display(errors)), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say("Warning", message)
             outcome = verb(**options)
     except InputError as error:
         say("Error", error)
         return 2
+    except Stopped as stop:
+        say("Stopped", stop)
+        return stop.status
     except Exception:
         # Python's own status for a crash is 1, which would read as a tripped gate.
         errors.print_exception()
@@ -99,6 +103,18 @@ def _root(
 
 for _verb, _out in VERBS.items():
     app.command(_verb.__name__)(_command(_verb, _out))
+
+
+@app.command()
+def cache(clear: Annotated[bool, typer.Option("--clear", help="Remove all that outsample put there.")] = False) -> None:
+    """Show where the cache is and how much it holds, or clear it."""
+    from outsample.verbs import caching
+
+    try:
+        print("\n".join(caching.run(clear=clear)))
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        raise typer.Exit(2) from None
 
 
 def main() -> None:

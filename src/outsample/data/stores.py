@@ -10,6 +10,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from outsample.errors import InputError
+
 
 class Store(Protocol):
     def read(self, rows: np.ndarray) -> Iterator[Any]:
@@ -61,8 +63,15 @@ class Spool:
         buffer = io.BytesIO()
         np.save(buffer, array, allow_pickle=False)
         with self._lock:
-            self._file.seek(self._ends[-1])
-            self._ends.append(self._ends[-1] + self._file.write(buffer.getbuffer()))
+            try:
+                self._file.seek(self._ends[-1])
+                self._ends.append(self._ends[-1] + self._file.write(buffer.getbuffer()))
+                self._file.flush()
+            except OSError as error:
+                self._file.raw.close()  # or what is buffered would be tried again
+                raise InputError(
+                    f"Cannot write to {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR to a folder with room."
+                ) from None
 
     def __getitem__(self, row: int) -> np.ndarray:
         with self._lock:

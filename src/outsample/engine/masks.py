@@ -60,6 +60,6 @@ class Masks:
                     advance(len(images))
 
         shelf = self._cache.shelf("masks", VERSION, encoder.key)
-        shelf.fill(inputs.hashes[rows], ["scores"], compute)
-        masks = (outline(scores, scenes.SIDE) for scores in shelf.read("scores", inputs.hashes[rows]))
+        filled = shelf.fill(inputs.hashes[rows], ["scores"], compute)
+        masks = (outline(scores, scenes.SIDE) for scores in filled.read("scores"))
         return np.stack([mask & scenes.separable(mask) for mask in masks])

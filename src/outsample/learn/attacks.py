@@ -65,8 +65,7 @@ def _layer(view: View, predictor: Predictor, rows: np.ndarray, steps: int, cache
     aim = attack.task, steps, attack.strengths, model.field(attack.layer), readout
     shelf = cache.shelf("attacks", VERSION, model.key, model.preprocessing_key, model.device.partition(":")[0], aim)
     hashes = derived(inputs.hashes[rows]) + np.array([*map(_hash, truth)], np.uint64)
-    shelf.fill(hashes, ["layer"], compute)
-    return shelf.read("layer", hashes)
+    return shelf.fill(hashes, ["layer"], compute).read("layer")
 
 
 def _hash(array: np.ndarray) -> int:

@@ -67,7 +67,11 @@ class Learner:
         try:
             with warnings.catch_warnings(), threads.fitting(x.size):
                 warnings.simplefilter("ignore")
+                # scikit-learn's MLP swallows Ctrl-C, and would be scored half trained.
+                warnings.filterwarnings("error", "Training interrupted by user", UserWarning)
                 return estimator.fit(x, y)
+        except UserWarning:
+            raise KeyboardInterrupt from None
         except (ValueError, TypeError) as error:
             if self.is_default:
                 raise

@@ -63,5 +63,7 @@ def _guarded(check: Check, work: Callable[[], Result]) -> Result:
     except InputError:
         raise
     except Exception as error:
+        if isinstance(error.__context__, KeyboardInterrupt):  # Ctrl-C, which a library has reworded
+            raise KeyboardInterrupt from None
         logging.getLogger("outsample").error("The check %r broke.", check.name, exc_info=True)
         return Result(check.name, check.level, "failed", f"{type(error).__name__}: {first_line(error)}.")

@@ -41,8 +41,7 @@ def run(options: Mapping[str, Any]) -> pd.DataFrame:
     job = _Job(options)
     frame = job.table()
     if path:
-        folder.write_table(frame, path)
-        outputs.mark(path)
+        outputs.write_table(frame, path)
     return frame
 
 

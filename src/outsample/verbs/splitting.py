@@ -20,7 +20,6 @@ from outsample.data.samples import Samples
 from outsample.data.screen import unreadable_rows
 from outsample.data.tables import Table
 from outsample.errors import InputError, listing
-from outsample.report.folder import atomic
 from outsample.verbs import outputs, setup
 
 REGIONS = 30
@@ -48,9 +47,8 @@ def run(options: Mapping[str, Any]) -> pd.DataFrame:
     table = _with_split(loaded, split)
     images = [] if loaded.inputs.columns else columns.require(loaded.roles["input"], table.order)
     if path:
-        with atomic(path) as draft:
+        with outputs.writing(path) as draft:
             export.write(table, images, draft)
-        outputs.mark(path)
     frame = export.as_frame(table, images, files=path is None)
     frame.attrs["summary"] = [f"{len(split):,} rows: {parts}.", *account]
     return frame

@@ -11,7 +11,7 @@ import xxhash
 from PIL import Image
 
 from outsample import progress, threads
-from outsample.cache import Arrays, Cache, Shelf, derived
+from outsample.cache import Arrays, Cache, Filled, Shelf, derived
 from outsample.data.images import decode, dicom, edits, traits
 from outsample.data.kind import Inputs, Pairs
 from outsample.data.stores import Store
@@ -73,8 +73,8 @@ class Images(Inputs):
 
         # Every row takes part, so that `split` and a later audit of its result find the same families of copies.
         rows = np.flatnonzero(~self.unreadable())
-        self._fill("Sketching images", rows, ["sketch"], lambda stored: {"sketch": copies.sketch(_small(stored))})
-        sketches = self._shelf.read("sketch", self.hashes[rows])
+        filled = self._fill("Sketching images", rows, ["sketch"], lambda one: {"sketch": copies.sketch(_small(one))})
+        sketches = filled.read("sketch")
         row, other, score = copies.near_copies(sketches, np.searchsorted(rows, queries), np.searchsorted(rows, pool))
         return Pairs(rows[row], rows[other], score)
 
@@ -105,9 +105,8 @@ class Images(Inputs):
             mask = scenes.read_mask(stored)
             return {"mask": np.packbits(mask & scenes.separable(mask), axis=1)}
 
-        part = self.take(rows)
-        part._fill("Reading masks", np.arange(len(rows)), ["mask"], measure)
-        return np.unpackbits(self._shelf.read("mask", part.hashes), axis=2).view(bool)
+        filled = self.take(rows)._fill("Reading masks", np.arange(len(rows)), ["mask"], measure)
+        return np.unpackbits(filled.read("mask"), axis=2).view(bool)
 
     def composed(self, masks: np.ndarray, objects: np.ndarray, grounds: np.ndarray, side: int | None) -> "Images":
         from outsample.data.images.scenes import compose
@@ -144,10 +143,9 @@ class Images(Inputs):
         return made
 
     def _look(self, field: str, rows: np.ndarray) -> np.ndarray:
-        self._fill("Checking images", rows, traits.FIELDS, traits.look)
-        return self._shelf.read(field, self.hashes[rows])
+        return self._fill("Checking images", rows, traits.FIELDS, traits.look).read(field)
 
-    def _fill(self, title: str, rows: np.ndarray, fields: Sequence[str], measure: Callable[..., Arrays]) -> None:
+    def _fill(self, title: str, rows: np.ndarray, fields: Sequence[str], measure: Callable[..., Arrays]) -> Filled:
         def measure_all(chunk: list[decode.Stored | None]) -> Arrays:
             each = [measure(_content(stored)) for stored in chunk]
             return {field: np.stack([arrays[field] for arrays in each]) for field in fields}
@@ -159,7 +157,7 @@ class Images(Inputs):
                     advance(len(part[fields[0]]))
                     yield part
 
-        self._shelf.fill(self.hashes[rows], fields, compute)
+        return self._shelf.fill(self.hashes[rows], fields, compute)
 
 
 def _content(stored: Any) -> Any:

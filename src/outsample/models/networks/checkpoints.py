@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from outsample.cache import file_digest
 from outsample.errors import InputError, first_line
+from outsample.models.networks import hub
 from outsample.models.networks.adapter import Source
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ def architecture(name: str, trust: Trust, *, own_weights: bool) -> Callable[[Pat
 
 
 def _download(name: str, trust: Trust, own_weights: bool) -> Path:
-    from huggingface_hub import constants, snapshot_download
+    from huggingface_hub import constants
     from huggingface_hub.utils import disable_progress_bars
 
     constants.HF_HUB_DISABLE_TELEMETRY = True
@@ -74,9 +75,9 @@ def _download(name: str, trust: Trust, own_weights: bool) -> Path:
     patterns = ["*.json", *["*.py"] * trust.remote_code, *["model*.safetensors"] * (not own_weights)]
     try:
         with disable_progress_bars():
-            folder = Path(snapshot_download(repository, allow_patterns=patterns, revision=revision or None))
+            folder = hub.snapshot(repository, patterns, revision or None)
             if trust.pickle and not own_weights and not any(folder.glob("*.safetensors")):
-                snapshot_download(repository, allow_patterns=list(_PICKLES), revision=folder.name)
+                hub.snapshot(repository, list(_PICKLES), folder.name)
     except Exception as error:
         raise InputError(
             f"The model {name!r} is no local folder, and the Hugging Face hub did not give it "
