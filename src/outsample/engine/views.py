@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,9 +11,9 @@ from outsample import progress, threads
 from outsample.cache import Arrays, Cache, Shelf, digest
 from outsample.data.samples import Samples
 from outsample.data.stores import Spool
-from outsample.engine import precision
+from outsample.engine import batching, precision
 from outsample.errors import InputError, unknown
-from outsample.models.base import OUTPUTS, Model, Network
+from outsample.models.base import CUT, OUTPUTS, Item, Model, Network, wrong_kind
 from outsample.models.fitted.adapter import Frozen
 
 
@@ -42,7 +42,33 @@ class Prepared:
     """Preprocessed inputs kept in a temporary file, so that a series of checkpoints decodes each only once."""
 
     spool: Spool = field(default_factory=Spool)
-    places: dict[tuple[str, int], int] = field(default_factory=dict)
+    places: dict[tuple[str, int], dict[str, int]] = field(default_factory=dict)
+
+    def keep(self, key: tuple[str, int], item: Item) -> None:
+        places = {}
+        for name, array in (item if isinstance(item, dict) else {"": item}).items():
+            places[name] = len(self.spool)
+            self.spool.append(array)
+        self.places[key] = places
+
+    def item(self, key: tuple[str, int]) -> Item:
+        arrays = {name: self.spool[place] for name, place in self.places[key].items()}
+        return arrays.get("", arrays)
+
+
+class Truncation(NamedTuple):
+    """Of the rows that a network was run on, those that it did not read to the end."""
+
+    model: str
+    limit: str
+    rows: np.ndarray
+    among: int
+
+    def __str__(self) -> str:
+        return (
+            f"{self.model} reads only the first {self.limit} of an input, and {len(self.rows):,} of the {self.among:,} "
+            "rows that it was run on are longer. If their ends matter, split them, or use a model that reads more."
+        )
 
 
 @dataclass
@@ -51,6 +77,7 @@ class Engine:
     precision: str = "auto"
     prepared: Prepared | None = None
     _shelves: dict[tuple[str, ...], Shelf] = field(default_factory=dict)
+    cut: dict[str, dict[int, bool]] = field(default_factory=dict)  # by preprocessing, then by the hash of each row run
 
     def __post_init__(self) -> None:
         if self.precision not in precision.CHOICES:
@@ -62,6 +89,15 @@ class Engine:
 
             return ComposedView(model, samples, self)
         return NetworkView(model, samples, self) if isinstance(model, Network) else View(model, samples)
+
+    def truncations(self, model: Model, samples: Samples) -> list[Truncation]:
+        """One for the model, or for each of its backbones, that has a limit. It runs nothing."""
+        found = []
+        for part in model.parts if isinstance(model, Frozen) else [model]:
+            if isinstance(part, Network) and part.card.limit and (known := self.cut.get(part.preprocessing_key)):
+                cut = np.array([known.get(value, -1) for value in samples.inputs.hashes.tolist()])
+                found.append(Truncation(part.name, part.card.limit, np.flatnonzero(cut > 0), int((cut >= 0).sum())))
+        return found
 
     def shelf(self, model: Network, inputs: str, dtype: str) -> Shelf:
         key = model.key, inputs, model.device.partition(":")[0], dtype
@@ -77,7 +113,10 @@ class NetworkView(View):
 
     def __init__(self, model: Network, samples: Samples, engine: Engine) -> None:
         super().__init__(model, samples)
+        if samples.inputs.kind != model.kind:
+            raise wrong_kind(model.name, [model.kind], samples)
         self._engine = engine
+        self._counted = np.zeros(len(samples), bool)
         # A table row's hash ignores the order of its columns, and a network does not.
         self._inputs_key = digest(model.preprocessing_key, samples.inputs.columns)
         self._names = [*model.card.layers, *[OUTPUTS] * (model.card.head is not None)]
@@ -114,31 +153,28 @@ class NetworkView(View):
 
     def _fill(self, rows: np.ndarray, dtype: str) -> Shelf:
         rows, shelf = np.sort(rows), self._engine.shelf(self.model, self._inputs_key, dtype)
-        fields = [self.model.field(name) for name in self._names]
-        shelf.fill(self.samples.inputs.hashes[rows], fields, lambda missing: self._run(rows[missing], dtype))
+        hashes, limited = self.samples.inputs.hashes, self.model.card.limit is not None
+        fields = [*map(self.model.field, self._names), *[CUT] * limited]
+        shelf.fill(hashes[rows], fields, lambda missing: self._run(rows[missing], dtype))
+        if limited and len(fresh := rows[~self._counted[rows]]):
+            known = self._engine.cut.setdefault(self.model.preprocessing_key, {})
+            known.update(zip(hashes[fresh].tolist(), shelf.read(CUT, hashes[fresh]).tolist(), strict=True))
+            self._counted[fresh] = True
         return shelf
 
     def _run(self, rows: np.ndarray, dtype: str) -> Iterator[Arrays]:
         step = "" if self.model.step is None else f" at step {self.model.step}"
         with progress.task(f"Running {self.model.name}{step}", len(rows)) as advance:
             size = min(self.model.batch_size(dtype), len(rows))
-            batches = map(partial(self._stacked, size), threads.chunks(self._prepared(rows, size), size))
-            for start, found in zip(range(0, len(rows), size), self.model.forward(batches, dtype), strict=True):
-                found = {name: values[: len(rows) - start] for name, values in found.items()}
+            for found in batching.results(self.model, self._prepared(rows, size), len(rows), dtype):
                 if not all(np.isfinite(values).all() for values in found.values()):
                     raise InputError(
                         f"{self.model.name}{step} gives NaN or infinity. Check its weights and its inputs."
                     )
-                advance(min(size, len(rows) - start))
+                advance(len(next(iter(found.values()))))
                 yield found
 
-    def _stacked(self, size: int, arrays: list[np.ndarray]) -> np.ndarray:
-        if len({array.shape for array in arrays}) > 1:
-            raise InputError(f"The inputs differ in size once prepared for {self.model.name}. Resize them to one size.")
-        # The last batch is filled up, since kernels are chosen, and round, by the batch's size.
-        return np.stack(arrays + arrays[-1:] * (size - len(arrays)))
-
-    def _prepared(self, rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    def _prepared(self, rows: np.ndarray, size: int) -> Iterator[Item]:
         kept = self._engine.prepared
         if kept is None:
             yield from self._decoded(rows, size)
@@ -147,13 +183,12 @@ class NetworkView(View):
         fresh = self._decoded(rows[[key not in kept.places for key in keys]], size)
         for key in keys:
             if key not in kept.places:
-                kept.spool.append(next(fresh))
-                kept.places[key] = len(kept.spool) - 1
-            yield kept.spool[kept.places[key]]
+                kept.keep(key, next(fresh))
+            yield kept.item(key)
 
-    def _decoded(self, rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    def _decoded(self, rows: np.ndarray, size: int) -> Iterator[Item]:
         inputs, prepare = self.samples.inputs, self.model.preparer()
-        work: Callable[[list[Any]], list[np.ndarray]] = lambda chunk: [prepare(inputs.decode(s)) for s in chunk]  # noqa: E731
+        work: Callable[[list[Any]], list[Item]] = lambda chunk: [prepare(inputs.decode(s)) for s in chunk]  # noqa: E731
         chunks = threads.chunks(inputs.read(rows), size)
         # On a CPU the network has every core, and a decoding thread would only stall its barriers.
         done = (

@@ -10,12 +10,27 @@ import numpy as np
 from outsample.cache import Arrays
 from outsample.data.samples import Samples
 from outsample.data.tables import Table
+from outsample.errors import InputError
 
 if TYPE_CHECKING:
     from outsample.models.attacks import Attack
 
 OUTPUTS = "outputs"  # the field that holds what a model's own head gives
 DECISIONS = "decisions"  # the labels that it picks, where those need not follow from its outputs
+CUT = "_cut"  # the entry of an item, and the field, that says whether the input was longer than the network reads
+
+Item = np.ndarray | dict[str, np.ndarray]  # one input, prepared for a network; it may be of any length
+
+_KINDS = {"image": "images", "table": "columns of a table", "set": "sets", "graph": "graphs"}
+
+
+def wrong_kind(name: str, takes: Sequence[str], samples: Samples) -> InputError:
+    inputs = samples.inputs
+    wanted, given = (" or ".join(_KINDS.get(kind, kind) for kind in kinds) for kinds in (takes, [inputs.kind]))
+    return InputError(
+        f"{name} takes {wanted}, and the inputs in {samples.name} are {given}. Pass a --model for {given}, such as "
+        f"{inputs.default_model}, or name another column with --input."
+    )
 
 
 @dataclass(frozen=True)
@@ -38,6 +53,8 @@ class Card:
     head: Head | None = None
     facts: list[tuple[str, str]] = field(default_factory=list)
     size: dict[str, float] = field(default_factory=dict)  # "parameters", "weight_norm", "multiply_adds"
+    limit: str | None = None  # the most that it reads of an input, such as "256 tokens"
+    towers: list[str] = field(default_factory=list)  # if it is CLIP-style: the kinds whose last layers share a space
 
 
 class Model:
@@ -75,6 +92,10 @@ class Model:
         """The model with these as its layers. A network then runs no further than it must."""
         return self
 
+    def tower(self, samples: Samples) -> "Model":
+        """Of a model with `card.towers`: the one for these samples' kind of input, attached to them."""
+        raise NotImplementedError
+
     def used_rows(self, samples: Samples) -> np.ndarray:
         """A mask of the rows that it is known to have been fitted or chosen on."""
         return np.zeros(len(samples), bool)
@@ -96,6 +117,7 @@ class Network(Model):
 
     key: str  # changes whenever the weights or the preprocessing do
     preprocessing_key: str
+    kind: str  # of the inputs that it has met
     device: str
     prefers_bfloat16: bool
 
@@ -103,12 +125,12 @@ class Network(Model):
         """The name under which a layer is cached, which includes how it is pooled."""
         raise NotImplementedError
 
-    def preparer(self) -> Callable[[Any], np.ndarray]:
-        """The function from one decoded input to the array that the network takes. It is safe in threads."""
+    def preparer(self) -> Callable[[Any], Item]:
+        """The function from one decoded input to what the network takes. It is safe in threads."""
         raise NotImplementedError
 
-    def forward(self, batches: Iterator[np.ndarray], precision: str) -> Iterator[Arrays]:
-        """The fields of each batch of prepared inputs."""
+    def forward(self, batches: Iterator[Sequence[Item]], precision: str) -> Iterator[Arrays]:
+        """The fields of each list of prepared inputs. A row's do not depend on the others in its list."""
         raise NotImplementedError
 
     def attacked(self, decoded: Sequence[Any], truth: np.ndarray, attack: "Attack") -> np.ndarray:
@@ -120,4 +142,12 @@ class Network(Model):
         raise NotImplementedError
 
     def batch_size(self, precision: str) -> int:
+        """Where inputs differ in length, it is for short ones."""
+        raise NotImplementedError
+
+    def batch_positions(self, precision: str) -> int | None:
+        """The most that the padded lengths in a batch should add up to; None where all inputs have one size."""
+        return None
+
+    def length(self, item: Item) -> int:
         raise NotImplementedError

@@ -104,7 +104,7 @@ def _open(
         else:
             raise InputError(f"There is no model {text!r}. {checkpoints.FORMS}")
     if _is_module(spec) or _is_pair(spec):
-        return lambda file: Source(lambda: _from_object(spec, file, trust))
+        return lambda file: Source(partial(_from_object, spec, file, trust))
     if estimators.is_estimator(spec):
         return estimators.adapt(name, spec)
     raise InputError(
@@ -113,14 +113,14 @@ def _open(
     )
 
 
-def _from_object(spec: Any, file: Path | None, trust: checkpoints.Trust) -> "Loaded":
+def _from_object(spec: Any, file: Path | None, trust: checkpoints.Trust, kind: str, example: Any) -> "Loaded":
     from outsample.models.networks import families, loaded, weights
 
     module, preprocessing = spec if _is_pair(spec) else (spec, None)
     module = loaded.private_copy(module)
     if file:
         weights.load_into(module, weights.read(file, trust_pickle=trust.pickle), resize=False)
-    return families.from_module(module, preprocessing)
+    return families.from_module(module, preprocessing, kind=kind)
 
 
 def function_in(file: Path, name: str) -> Callable[..., Any]:

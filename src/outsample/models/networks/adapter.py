@@ -4,7 +4,7 @@ import copy
 import math
 import os
 import platform
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from importlib import metadata
 from itertools import chain, islice
@@ -16,8 +16,8 @@ from outsample.cache import Arrays, Cache, digest
 from outsample.data.features import is_number
 from outsample.data.samples import Samples
 from outsample.errors import InputError, first_line, listing
-from outsample.models.base import OUTPUTS, Head, Network
-from outsample.models.networks.plan import Plan, Tap
+from outsample.models.base import OUTPUTS, Head, Item, Network, wrong_kind
+from outsample.models.networks.plan import VERSION, Plan, Tap
 
 if TYPE_CHECKING:
     from outsample.models.attacks import Attack
@@ -26,15 +26,18 @@ if TYPE_CHECKING:
 
 _ARRAYS_SEEN = 500
 _BATCH_VALUES = 8 * 3 * 224 * 224  # on a CPU, larger batches lose their time to page faults
+_BATCH_POSITIONS = 1024  # the same, in tokens or frames
 
 
 @dataclass(frozen=True)
 class Source:
     """How to get a network. `identity` is None where only the loaded network can say what it is."""
 
-    load: "Callable[[], Loaded]"
+    load: "Callable[[str, Any], Loaded]"  # from the kind of the inputs, and one of them, decoded
     identity: object = None
     facts: Sequence[tuple[str, str]] = ()
+    # If they are known: the kinds of input that it takes, each with the digests of any more files that it then needs.
+    kinds: Mapping[str, Sequence[object]] | None = None
 
 
 class TorchNetwork(Network):
@@ -44,23 +47,41 @@ class TorchNetwork(Network):
         self._normalised = False
 
     def attach(self, samples: Samples) -> None:
-        example = _example(samples, self.name)
+        kind, kinds = samples.inputs.kind, self._source.kinds
+        if kinds is not None and kind not in kinds:
+            raise wrong_kind(self.name, list(kinds), samples)
+        self.kind, self._example = kind, (example := _example(samples, self.name))
         self._normalised = _has_negatives(example)
         if self._source.identity is None:
             self._plan = self._planned(example)
-            self.key = self.session.fingerprint(self._plan)
+            self.key = self.session.fingerprint(self._plan, example)
         else:
             # Each of these can change what the same files compute.
             versions = [metadata.version(name) for name in ("outsample", "torch", "timm", "transformers", "pillow")]
-            self.key = digest(self._source.identity, versions)
+            self.key = digest(*self._identity, versions)
             machine = platform.node(), platform.machine(), os.environ.get("CUDA_VISIBLE_DEVICES"), self._device
             shape = (example.shape, self._normalised) if isinstance(example, np.ndarray) else None
-            note = self._cache.note((self.key, machine, self._layers, shape), lambda: asdict(self._planned(example)))
+            key = self.key, VERSION, machine, self._layers, shape
+            note = self._cache.note(key, lambda: asdict(self._planned(example)))
             self._plan = Plan.from_json(note)
         self.card, self.device, self.prefers_bfloat16 = self._plan.card, self._plan.device, self._plan.prefers_bfloat16
         self.card.facts[:0] = self._source.facts
         self.preprocessing_key = self._plan.preprocessing_key
-        self.side = max(self._plan.shape[1:], default=None)
+        self.side = None if self._plan.length else max(self._plan.shape[1:], default=None)
+
+    @property
+    def _identity(self) -> tuple[object, ...]:
+        more = (self._source.kinds or {}).get(self.kind)
+        return (self._source.identity, self.kind, more) if more else (self._source.identity,)
+
+    @property
+    def plan(self) -> Plan:
+        return self._plan
+
+    def tower(self, samples: Samples) -> "TorchNetwork":
+        other = TorchNetwork(self.name, self._source, [], self._device, self._cache)
+        other.attach(samples)
+        return other
 
     @property
     def session(self) -> "Session":
@@ -70,11 +91,13 @@ class TorchNetwork(Network):
 
             try:
                 with own_randomness():
-                    loaded = self._source.load()
+                    loaded = self._source.load(self.kind, self._example)
             except InputError:
                 raise
             except Exception as error:
-                raise InputError(f"{self.name} cannot be loaded as an image model: {first_line(error)}.") from error
+                raise InputError(
+                    f"{self.name} cannot be loaded for {self.kind} inputs: {first_line(error)}."
+                ) from error
             self._session = Session(self.name, loaded, self._device, normalised=self._normalised)
         return self._session
 
@@ -100,15 +123,14 @@ class TorchNetwork(Network):
     def content_digest(self) -> str:
         """Of the weights and the preprocessing. Unlike `key`, it is the same on any machine and with any library."""
         if self._source.identity is not None:
-            return digest(self._source.identity)
+            return digest(*self._identity)
         return digest(self.session.weights_digest(), self.preprocessing_key)
 
     def probe(self) -> list[float] | None:
         """Some of what it gives for a made-up input, if it is the user's own code, of which no digest is known."""
         if self._source.identity is not None:
             return None
-        batch = np.sin(np.arange(2 * math.prod(self._plan.shape)) ** 2.0).reshape(2, *self._plan.shape)
-        found = next(self.forward(iter([batch.astype(np.float32)]), "float32"))
+        found = next(self.forward(iter([self.session.feed.witnesses(self._plan.shape)]), "float32"))
         return [float(value) for values in found.values() for value in values[0, :8]]
 
     def _narrowed(self, taps: list[Tap], head: Head | None) -> "TorchNetwork":
@@ -120,10 +142,10 @@ class TorchNetwork(Network):
     def field(self, layer: str) -> str:
         return next(tap.field for tap in self._plan.taps if tap.name == layer)
 
-    def preparer(self) -> Callable[[Any], np.ndarray]:
+    def preparer(self) -> Callable[[Any], Item]:
         return self.session.prepare
 
-    def forward(self, batches: Iterator[np.ndarray], precision: str) -> Iterator[Arrays]:
+    def forward(self, batches: Iterator[Sequence[Item]], precision: str) -> Iterator[Arrays]:
         return self.session.forward(self._plan, batches, precision)
 
     def attacked(self, decoded: Sequence[Any], truth: np.ndarray, attack: "Attack") -> np.ndarray:
@@ -137,8 +159,20 @@ class TorchNetwork(Network):
         return patches(self.session, self._plan, decoded)
 
     def batch_size(self, precision: str) -> int:
+        if self._plan.length:
+            return min(max(self._positions // self._plan.length, 1), 256)
         values = _BATCH_VALUES * 8 if self.device != "cpu" else _BATCH_VALUES // (2 if precision == "float32" else 1)
         return min(max(values // math.prod(self._plan.shape), 1), 256)
+
+    def batch_positions(self, precision: str) -> int | None:
+        return self._positions if self._plan.length else None
+
+    @property
+    def _positions(self) -> int:
+        return _BATCH_POSITIONS * (1 if self.device == "cpu" else 16)
+
+    def length(self, item: Item) -> int:
+        return self.session.feed.length(item)
 
     def release(self) -> None:
         self._session = None

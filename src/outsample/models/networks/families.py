@@ -1,8 +1,7 @@
 """How timm, transformers and torchvision each build a network, preprocess for it and name its outputs."""
 
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,9 @@ import numpy as np
 from PIL import Image
 from torch import nn
 
-from outsample.models.networks import weights
+from outsample.errors import InputError
+from outsample.models.networks import pretrained, text, towers, weights
+from outsample.models.networks.checkpoints import Trust
 from outsample.models.networks.loaded import IMAGENET_MEAN, IMAGENET_STD, Loaded, Preprocessing, is_from
 
 Names = Sequence[Sequence[str]]
@@ -38,52 +39,48 @@ def from_torchvision(name: str, state: weights.State | None) -> Loaded:
     return Loaded(module, preprocessing, None if resized else _imagenet_names(1000), general=state is None)
 
 
-def from_transformers(folder: Path, state: weights.State | None, *, remote_code: bool) -> Loaded:
-    import transformers
-
-    with _quiet():
-        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=remote_code)
-        if state is None:
-            classifies = any("ForImageClassification" in name for name in config.architectures or ())
-            source: dict[str, Any] = {"pretrained_model_name_or_path": folder, "trust_remote_code": remote_code}
-        else:
-            state = weights.for_transformers(state, config)
-            classifies = (width := weights.classifier_width(state)) is not None
-            if classifies and width != config.num_labels:
-                config.num_labels = width
-            source = {"pretrained_model_name_or_path": None, "state_dict": state.tensors}
-        loader = transformers.AutoModelForImageClassification if classifies else transformers.AutoModel
-        if state is not None:
-            loader = loader._model_mapping[type(config)]
-        module, info = loader.from_pretrained(**source, config=config, dtype="float32", output_loading_info=True)
-        processor = transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=remote_code)
-    # A pooler that the checkpoint lacks is never read; anything else would be scored at its random start.
-    missing = sorted(name for name in info["missing_keys"] if "pooler" not in name)
-    unexpected = sorted(name for name in info["unexpected_keys"] if "pooler" not in name) if state else []
-    if missing or unexpected:
-        raise weights.mismatch(state.source if state else str(folder), missing, unexpected, [])
-    return from_module(module, _processor_preprocessing(processor), general=state is None)
+def from_transformers(folder: Path, state: weights.State | None, kind: str, trust: Trust) -> Loaded:
+    module = pretrained.module_in(folder, state, kind, trust)
+    return replace(_BY_KIND[kind](module, None, folder, trust), general=state is None)
 
 
-def from_module(module: nn.Module, preprocessing: Any = None, *, general: bool = False) -> Loaded:
+def from_module(module: nn.Module, preprocessing: Any = None, *, kind: str = "image") -> Loaded:
     """A module that is already built. What its library knows of it is used unless `preprocessing` is given."""
+    takes = pretrained.kinds_of(module)
+    if takes and kind not in takes:
+        raise InputError(
+            f"{type(module).__name__} is a network for {' or '.join(takes)} inputs, and these are {kind} inputs. "
+            "Pass another --model, or name another column with --input."
+        )
+    return _BY_KIND.get(kind, _for_pictures)(module, preprocessing, None, Trust())
+
+
+def _for_pictures(module: nn.Module, preprocessing: Any, folder: Path | None, trust: Trust) -> Loaded:
+    """Or for rows of numbers."""
+    if folder is not None:
+        preprocessing = _processor_preprocessing(pretrained.part_of(folder, "AutoImageProcessor", trust))
+    preprocessing, paired = getattr(preprocessing, "image_processor", preprocessing), towers.kinds(module)
     names: Names | None = None
     known: Preprocessing | None = None
     if hasattr(module, "pretrained_cfg"):
         names, known = _timm_names(module), _timm_preprocessing(module)
-    elif hasattr(module, "config") and hasattr(module, "base_model_prefix"):
+    elif pretrained.is_transformers(module):
         names = _transformers_names(module.config)
         known = None if preprocessing else _saved_processor(module)
-        if hasattr(module, "vision_model") and hasattr(module, "text_model"):
-            module, names = module.get_submodule("vision_model"), None
+        if paired:
+            module, names = towers.tower(module, "image"), None
     elif is_from(module, "torchvision"):
         names = _imagenet_names(1000)
     if preprocessing is None:
-        return Loaded(module, known or _assumed_preprocessing(module), names, general, takes_tensors=True)
+        return Loaded(module, known or _assumed_preprocessing(module), names, takes_tensors=True, towers=paired)
     if not isinstance(preprocessing, Preprocessing):
         own = hasattr(preprocessing, "image_mean")
         preprocessing = _processor_preprocessing(preprocessing) if own else Preprocessing(preprocessing, "your own")
-    return Loaded(module, preprocessing, names, general)
+    return Loaded(module, preprocessing, names, towers=paired)
+
+
+# Each takes a module, the user's preprocessing if any, the checkpoint's folder if any, and what may be trusted there.
+_BY_KIND = {"image": _for_pictures, "text": text.loaded}
 
 
 def _timm_preprocessing(module: nn.Module) -> Preprocessing:
@@ -133,8 +130,8 @@ def _synonyms(text: str) -> list[str]:
 
 
 def _transformers_names(config: Any) -> Names | None:
-    names = [str(name) for _, name in sorted((config.id2label or {}).items())]
-    if all(re.fullmatch(r"LABEL_\d+", name) for name in names):
+    names = pretrained.labels(config)
+    if not names:
         return None
     if len(names) == 1000 and names[0].startswith("tench") and names[-1].startswith("toilet"):
         return [[*standard, name] for standard, name in zip(_imagenet_names(1000), names, strict=True)]
@@ -157,13 +154,10 @@ def _processor_preprocessing(processor: Any) -> Preprocessing:
 
 
 def _saved_processor(module: Any) -> Preprocessing | None:
-    import transformers
-
     if not module.name_or_path:
         return None
     try:
-        with _quiet():
-            processor = transformers.AutoImageProcessor.from_pretrained(module.name_or_path, trust_remote_code=False)
+        processor = pretrained.part_of(module.name_or_path, "AutoImageProcessor", Trust())
     except (OSError, ValueError):
         return None
     return _processor_preprocessing(processor)
@@ -197,19 +191,3 @@ def _size(size: dict[str, int]) -> str:
 
 def _numbers(values: Any) -> str:
     return "/".join(f"{value:.3g}" for value in np.ravel(values))
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """transformers' load reports and bars would bury ours, and we check what they report."""
-    from transformers.utils import logging
-
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()

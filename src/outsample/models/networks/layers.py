@@ -2,23 +2,25 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from outsample.errors import InputError, unknown
 from outsample.models.base import OUTPUTS
-from outsample.models.networks.plan import OUTPUT, POOLED, STEM, Tap
+from outsample.models.networks.batches import Batch
+from outsample.models.networks.plan import OUTPUT, POOLED, PROJECTED, STEM, Tap
 from outsample.models.networks.taps import first_tensor, reading
 from outsample.models.networks.trace import Call, Trace, width
 
 _CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
 _CLASS_TOKEN = re.compile(r"(^|\.)(cls|cls_token|class_token|class_embedding)$")
 _MOSTLY = 0.6
+SENTENCE = "sentence_embedding"  # the entry of the output in which sentence-transformers' modules end
 
 
 def find_head(module: nn.Module, run: Trace) -> Tap | None:
@@ -27,31 +29,48 @@ def find_head(module: nn.Module, run: Trace) -> Tap | None:
     headless = getattr(module, "num_classes", None) == 0 or (
         isinstance(run.output, Mapping) and "last_hidden_state" in run.output
     )
-    if headless or result is None or last is None or last.small_output is None:
+    if headless or result is None or last is None:
         return None
-    if result.numel() != last.small_output.numel():
-        return None
-    return Tap(OUTPUTS, "")
+    if last.small_output is None:
+        return Tap(OUTPUTS, "") if _scores_every_token(run) else None
+    return Tap(OUTPUTS, "") if result.numel() == last.small_output.numel() else None
+
+
+def _scores_every_token(run: Trace) -> bool:
+    """A decoder's classifier does, and returns the scores of the last one."""
+    shape = run.weighted[-1].gives or ()
+    logits = run.output.get("logits") if isinstance(run.output, Mapping) else None
+    return logits is not None and len(shape) == 3 and logits.shape == (shape[0], shape[2])
 
 
 def gives_probabilities(run: Trace) -> bool:
     """Of a network with a head: whether it squashes its last layer, as a softmax or a sigmoid does."""
     result, logits = first_tensor(run.output), run.weighted[-1].small_output
-    assert result is not None and logits is not None
+    if result is None or logits is None:
+        return False
     return not torch.equal(result.flatten(), logits.flatten()) and bool(((result >= 0) & (result <= 1)).all())
 
 
-def find_layers(module: nn.Module, run: Trace, batch: int, has_head: bool, wanted: Sequence[str]) -> list[Tap]:
-    """The default layers, or those that `wanted` names: a default's name, any module's, or a pattern with `*`."""
+def find_layers(
+    module: nn.Module, run: Trace, batch: int, has_head: bool, wanted: Sequence[str], whole: Collection[str] = ()
+) -> list[Tap]:
+    """The default layers, or those that `wanted` names: a default's name, any module's, or a pattern with `*`.
+
+    `whole` names the classes that are known to be blocks.
+    """
     root = run.calls[-1]
-    blocks = _blocks(module, run)
+    blocks = _blocks(module, run, whole)
     found: list[tuple[Tap, Call]] = [(_output_of(call), call) for call in blocks or _stretches(run, has_head)]
     if blocks and blocks[0].start:
         found.insert(0, (Tap(STEM, blocks[0].name, "input", blocks[0].index), blocks[0]))
     if has_head:
-        found.append((Tap(POOLED, run.weighted[-1].name, "input", run.weighted[-1].index), run.weighted[-1]))
+        head = run.weighted[-1]
+        pooling: Any = "last" if _scores_every_token(run) else "mean"
+        found.append((Tap(POOLED, head.name, "input", head.index, pooling=pooling), head))
     else:
         found.append((Tap(POOLED, "", key=_pooled_key(module, run.output)), root))
+    if isinstance(run.output, Mapping) and PROJECTED in run.output:
+        found.append((Tap(PROJECTED, "", key=PROJECTED), root))
     if wanted:
         others = [(_output_of(call), call) for call in run.calls[:-1] if call.gives is not None]
         found = _select(wanted, found, [*others, (Tap(OUTPUT, ""), root)])
@@ -70,7 +89,26 @@ def find_layers(module: nn.Module, run: Trace, batch: int, has_head: bool, wante
     return taps
 
 
-def with_class_tokens(module: nn.Module, taps: list[Tap], call: Callable[[Tensor], Any], batch: Tensor) -> list[Tap]:
+def of_fixed_width(
+    module: nn.Module, taps: list[Tap], call: Callable[[Batch], Any], short: Batch, long: Batch
+) -> list[Tap]:
+    """Where inputs differ in length, an axis that grows with them holds positions, whatever its size suggested."""
+
+    def growing(tried: list[Tap]) -> set[str]:
+        with reading(module, tried, call) as read:
+            first, second = read(short), read(long)
+        return {name for name in first if first[name].shape != second[name].shape}
+
+    if wrong := growing(taps):
+        taps = [
+            replace(tap, channel_axis=1 if tap.channel_axis > 1 else 2) if tap.name in wrong else tap for tap in taps
+        ]
+        if wrong := growing(taps):
+            raise InputError(f"The layer {min(wrong)!r} grows with the input's length. Name others with --layers.")
+    return taps
+
+
+def with_class_tokens(module: nn.Module, taps: list[Tap], call: Callable[[Batch], Any], batch: Batch) -> list[Tap]:
     """Pool by the class token wherever there is one.
 
     Counting tokens cannot tell: registers add some, and PVT and CvT have theirs in the last stage only. So the
@@ -95,7 +133,7 @@ def _output_of(call: Call) -> Tap:
     return Tap(call.label, call.name, call=call.index)
 
 
-def _blocks(module: nn.Module, run: Trace) -> list[Call]:
+def _blocks(module: nn.Module, run: Trace, whole: Collection[str]) -> list[Call]:
     """The repeated units with two or more weighted layers. A stage, being mostly such units, gives way to them."""
     repeated = set()
     for parent in module.modules():
@@ -107,7 +145,7 @@ def _blocks(module: nn.Module, run: Trace) -> list[Call]:
     for call in run.calls:
         if call.module in repeated and call.weight > 1 and call.takes is not None and call.gives is not None:
             inner = [block for block in blocks if block.start >= call.start]
-            if sum(block.weight for block in inner) <= _MOSTLY * call.weight:
+            if type(call.module).__name__ in whole or sum(block.weight for block in inner) <= _MOSTLY * call.weight:
                 blocks = [*blocks[: len(blocks) - len(inner)], call]
     # A head of several layers is no block: it ends the network.
     blocks = [block for block in blocks if block.end < len(run.weighted) or len(block.gives or ()) > 2]
@@ -128,6 +166,8 @@ def _stretches(run: Trace, has_head: bool) -> list[Call]:
 
 def _pooled_key(module: nn.Module, output: Any) -> str:
     """A pooler with weights of its own is passed over: transformers adds an untrained one to ViT."""
+    if isinstance(output, Mapping) and SENTENCE in output:
+        return SENTENCE
     pooler = getattr(module, "pooler", None)
     trainable = isinstance(pooler, nn.Module) and next(pooler.parameters(), None) is not None
     return "pooler_output" if isinstance(output, Mapping) and "pooler_output" in output and not trainable else ""
@@ -138,15 +178,16 @@ def _select(
 ) -> list[tuple[Tap, Call]]:
     chosen: dict[str, tuple[Tap, Call]] = {}
     for name in wanted:
-        pattern = POOLED if name == "last" else name
+        pattern = defaults[-1][0].name if name == "last" else name
         matches = [pair for pair in defaults if fnmatchcase(pair[0].name, pattern)]
         matches = matches or [pair for pair in others if fnmatchcase(pair[0].name, pattern)]
         if not matches:
             raise unknown("layer", name, [tap.name for tap, _ in defaults])
         chosen |= {tap.name: (tap, call) for tap, call in matches}
+    ends = {POOLED: 1, PROJECTED: 2}
     return sorted(
         chosen.values(),
-        key=lambda pair: (pair[1].start if pair[0].side == "input" else pair[1].end, pair[0].name == POOLED),
+        key=lambda pair: (pair[1].start if pair[0].side == "input" else pair[1].end, ends.get(pair[0].name, 0)),
     )
 
 

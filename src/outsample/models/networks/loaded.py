@@ -3,33 +3,20 @@
 import copy
 import random
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 
+from outsample.models.networks.batches import call as call
+from outsample.models.networks.feeds import Feed
+from outsample.models.networks.feeds import Preprocessing as Preprocessing
+
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-
-
-@dataclass(frozen=True)
-class Preprocessing:
-    apply: Callable[[Image.Image], Any]
-    description: str
-
-    def assumed(self, whether: bool = True) -> "Preprocessing":
-        """Marked as a guess: nothing says that the weights were trained with it."""
-        return Preprocessing(self.apply, "assumed: " * whether + self.description)
-
-    def __call__(self, picture: Image.Image) -> np.ndarray:
-        result = self.apply(picture)
-        if isinstance(result, Mapping):
-            result = result["pixel_values"][0]
-        return np.asarray(result, np.float32)
 
 
 @dataclass
@@ -37,20 +24,22 @@ class Loaded:
     """`module` is ours to change: it is never the user's own object."""
 
     module: nn.Module
-    preprocessing: Preprocessing
+    preprocessing: Feed
     names: Sequence[Sequence[str]] | None = None  # of the head's outputs, each with its synonyms
     general: bool = False  # the weights are a published checkpoint's
     takes_tensors: bool = False  # arrays that look prepared are the user's own input to it
+    blocks: Collection[str] = ()  # the names of classes that are one block each, whatever is repeated inside them
+    towers: Sequence[str] = ()  # if it is one tower of a CLIP-style model: the kinds of input that there are towers for
 
 
-def call(module: nn.Module, batch: Tensor) -> Any:
-    config = getattr(module, "config", None)
-    if getattr(config, "model_type", None) == "vit_mae":
-        # ViT-MAE shuffles its patches by random noise and drops most of them, even in evaluation mode.
-        config.mask_ratio = 0.0  # type: ignore[union-attr]
-        patches = (batch.shape[-1] // config.patch_size) * (batch.shape[-2] // config.patch_size)  # type: ignore[union-attr]
-        return module(batch, noise=torch.arange(patches, device=batch.device).expand(len(batch), -1).float())
-    return module(batch)
+def add_output(module: nn.Module, key: str, ending: nn.Module) -> None:
+    """Add `ending(output, attention_mask)` to the mapping that a module returns. A wrapper would rename layers."""
+    module.add_module("endings", nn.ModuleDict({key: ending}))
+    module.register_forward_hook(_with_endings, with_kwargs=True)
+
+
+def _with_endings(module: Any, args: Any, kwargs: dict[str, Any], output: Any) -> dict[str, Any]:
+    return {**output, **{key: ending(output, kwargs.get("attention_mask")) for key, ending in module.endings.items()}}
 
 
 def unwrapped(module: nn.Module) -> nn.Module:

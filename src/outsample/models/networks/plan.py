@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from outsample.models.base import Card, Head
 
-STEM, POOLED, OUTPUT = "stem", "pooled", "output"
+VERSION = 2  # raise it when a plan gains a field, or the same network would now be planned otherwise
+STEM, POOLED, PROJECTED, OUTPUT = "stem", "pooled", "projected", "output"
 _OVER_POSITIONS: tuple[Literal["mean", "deviation"], ...] = ("mean", "deviation")
 
 
@@ -16,7 +17,7 @@ class Tap:
     side: Literal["input", "output"] = "output"
     call: int = 0  # which use of a module that runs more than once
     key: str = ""  # the entry of an output that is a mapping
-    pooling: Literal["mean", "token", "deviation"] = "mean"
+    pooling: Literal["mean", "token", "last", "deviation"] = "mean"
     batch_axis: int = 0
     channel_axis: int = 1
     skip: int = 0  # leading register tokens, which stand for no patch
@@ -37,14 +38,15 @@ class Tap:
 class Plan:
     card: Card
     taps: list[Tap]  # one for each of the card's layers, then the head's if there is one
-    shape: list[int]  # of one prepared input
+    shape: list[int]  # of one prepared input, or of its first array
     preprocessing_key: str
     device: str
     prefers_bfloat16: bool
+    length: int | None = None  # of a short input, where inputs differ in length
 
     @staticmethod
     def from_json(value: dict[str, Any]) -> "Plan":
         card = value["card"]
         head = card["head"] and Head(**card["head"])
-        card = Card(card["layers"], head, [tuple(fact) for fact in card["facts"]], card["size"])
+        card = replace(Card(**card), head=head, facts=[tuple(fact) for fact in card["facts"]])
         return replace(Plan(**value), card=card, taps=[Tap(**tap) for tap in value["taps"]])

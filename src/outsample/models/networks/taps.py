@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from outsample.models.networks.batches import Batch, masks_in
 from outsample.models.networks.plan import Tap
 
 
@@ -32,11 +33,19 @@ def tapped(tap: Tap, args: tuple[Any, ...], kwargs: dict[str, Any], output: Any)
     return first_tensor(output[tap.key] if tap.key else output)
 
 
-def pool(x: Tensor, tap: Tap) -> Tensor:
-    """A new float32 tensor, so that an in-place activation that follows cannot change it."""
+def pool(x: Tensor, tap: Tap, masks: Mapping[int, Tensor] | None = None) -> Tensor:
+    """A new float32 tensor, so that an in-place activation that follows cannot change it.
+
+    Of `masks`, the one with as many positions as the layer has says which of them are real.
+    """
     x = x.movedim(tap.batch_axis, 0)
+    mask = masks.get(x.shape[3 - tap.channel_axis]) if masks and x.ndim == 3 else None
     if tap.pooling == "token":
         x = x[:, 0]
+    elif mask is not None:
+        x = _under_mask(x.movedim(tap.channel_axis, -1)[:, tap.skip :].float(), mask[:, tap.skip :], tap.pooling)
+    elif tap.pooling == "last":
+        x = x[:, -1]
     elif x.ndim > 2:
         x = x.movedim(tap.channel_axis, -1)
         x = x if x.ndim == 4 else x.flatten(1, -2)[:, tap.skip :]
@@ -44,6 +53,22 @@ def pool(x: Tensor, tap: Tap) -> Tensor:
     elif tap.pooling == "deviation":
         x = x[:, :0]  # a vector has no positions to vary over
     return x.reshape(len(x), math.prod(x.shape[1:])).to(torch.float32, copy=True)
+
+
+def masked_mean(x: Tensor, mask: Tensor) -> Tensor:
+    """Of rows × positions × channels. Padding is not multiplied by zero, since it may hold NaN."""
+    return x.where(mask[..., None], 0).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
+
+
+def last_real(x: Tensor, mask: Tensor) -> Tensor:
+    return x[torch.arange(len(x), device=x.device), mask.cumsum(1).argmax(1)]
+
+
+def _under_mask(x: Tensor, mask: Tensor, pooling: str) -> Tensor:
+    if pooling == "last":
+        return last_real(x, mask)
+    mean = masked_mean(x, mask)
+    return masked_mean((x - mean[:, None]).square(), mask).sqrt() if pooling == "deviation" else mean
 
 
 def _mean(x: Tensor) -> Tensor:
@@ -63,12 +88,12 @@ class _AllRead(BaseException):
     """Ends a forward pass early. It is no Exception, so that a network's own handlers let it through."""
 
 
-Reader = Callable[[Tensor], dict[str, Tensor]]
+Reader = Callable[[Batch], dict[str, Tensor]]
 
 
 @contextmanager
 def reading(
-    module: nn.Module, taps: Sequence[Tap], call: Callable[[Tensor], Any], *, gradients: bool = False
+    module: nn.Module, taps: Sequence[Tap], call: Callable[[Batch], Any], *, gradients: bool = False
 ) -> Iterator[Reader]:
     """A function from a batch to each tap's pooled value, which runs the network no further than the last tap.
 
@@ -80,14 +105,14 @@ def reading(
         def record(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], output: Any = None) -> None:
             state.calls[tap.name] += 1
             if state.calls[tap.name] == tap.call + 1 and (value := tapped(tap, args, kwargs, output)) is not None:
-                state.found[tap.name] = pool(value, tap)
+                state.found[tap.name] = pool(value, tap, state.masks)
                 if len(state.found) == len(taps):
                     raise _AllRead
 
         return record
 
-    def read(batch: Tensor) -> dict[str, Tensor]:
-        state.calls, state.found = Counter(), {}
+    def read(batch: Batch) -> dict[str, Tensor]:
+        state.calls, state.found, state.masks = Counter(), {}, masks_in(batch)
         with torch.inference_mode(not gradients), suppress(_AllRead):
             call(batch)
         return state.found

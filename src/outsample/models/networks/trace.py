@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from outsample.models.networks.batches import Batch, rows_in
 from outsample.models.networks.taps import first_tensor
 
 WEIGHTED = (nn.Linear, nn.modules.conv._ConvNd)
@@ -45,10 +46,14 @@ class Trace:
 
 
 def width(layer: nn.Module) -> int:
-    return layer.out_features if isinstance(layer, nn.Linear) else layer.out_channels  # type: ignore[return-value]
+    """The outputs of a weighted layer at each position; 0 for any other module."""
+    if isinstance(layer, WEIGHTED):
+        return layer.out_features if isinstance(layer, nn.Linear) else layer.out_channels
+    # GPT-2's linear layers are a class of transformers' own.
+    return getattr(layer, "nf", 0) if type(layer).__name__ == "Conv1D" else 0
 
 
-def trace(module: nn.Module, call: Callable[[Tensor], Any], batch: Tensor) -> Trace:
+def trace(module: nn.Module, call: Callable[[Batch], Any], batch: Batch) -> Trace:
     calls: list[Call] = []
     weighted: list[Call] = []
     running: list[Call] = []
@@ -65,9 +70,9 @@ def trace(module: nn.Module, call: Callable[[Tensor], Any], batch: Tensor) -> Tr
         done, result = running.pop(), first_tensor(output)
         if result is not None:
             done.gives = result.shape
-            if isinstance(part, WEIGHTED):
+            if width(part):
                 weighted.append(done)
-                done.small_output = result.clone() if result.numel() == len(batch) * width(part) else None
+                done.small_output = result.clone() if result.numel() == rows_in(batch) * width(part) else None
         done.end = len(weighted)
         calls.append(done)
 
@@ -76,7 +81,7 @@ def trace(module: nn.Module, call: Callable[[Tensor], Any], batch: Tensor) -> Tr
             hooks.enter_context(part.register_forward_pre_hook(before, with_kwargs=True))
             hooks.enter_context(part.register_forward_hook(after))
         output = call(batch)
-    return Trace(calls, weighted, output, sum(map(_multiply_adds, calls)) / len(batch))
+    return Trace(calls, weighted, output, sum(map(_multiply_adds, calls)) / rows_in(batch))
 
 
 def _multiply_adds(call: Call) -> float:
@@ -85,4 +90,6 @@ def _multiply_adds(call: Call) -> float:
         return 0.0
     if isinstance(call.module, nn.MultiheadAttention):
         return 4.0 * call.gives.numel() * call.module.embed_dim
-    return float(call.gives.numel() * call.module.weight[0].numel()) if isinstance(call.module, WEIGHTED) else 0.0
+    if isinstance(call.module, WEIGHTED):
+        return float(call.gives.numel() * call.module.weight[0].numel())
+    return float(call.gives.numel() * call.takes[-1]) if width(call.module) and call.takes else 0.0

@@ -11,7 +11,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from outsample.errors import InputError
 from outsample.models.networks import kernels
-from outsample.models.networks.loaded import call
+from outsample.models.networks.batches import Batch, call, each
 
 
 def choose_device(wanted: str) -> str:
@@ -31,7 +31,7 @@ def bfloat16_is_faster(device: str) -> bool:
     return device == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
 
 
-def folded(module: nn.Module, batch: Tensor, keep: Collection[str]) -> nn.Module:
+def folded(module: nn.Module, batch: Batch, keep: Collection[str]) -> nn.Module:
     """A copy in which each batch norm is part of the convolution that feeds it. Modules in `keep` are being read."""
     module = copy.deepcopy(module)
     names = {part: name for name, part in module.named_modules()}
@@ -60,11 +60,11 @@ def folded(module: nn.Module, batch: Tensor, keep: Collection[str]) -> nn.Module
     return module
 
 
-def tuned(module: nn.Module, dtype: torch.dtype, device: str) -> Callable[[Tensor], Any]:
+def tuned(module: nn.Module, dtype: torch.dtype, device: str) -> Callable[[Batch], Any]:
     """A call of this module at its fastest. The module is changed."""
     # A transformer's class token differs little between images at first, and would be lost in a rounded sum.
     # So only its matrix products are in bfloat16.
-    mixed = dtype == torch.bfloat16 and any(isinstance(part, nn.LayerNorm) for part in module.modules())
+    mixed = dtype == torch.bfloat16 and any(isinstance(part, nn.LayerNorm | nn.Embedding) for part in module.modules())
     stored = torch.float32 if mixed else dtype
     module.to(stored)
     for part in module.modules():
@@ -72,9 +72,13 @@ def tuned(module: nn.Module, dtype: torch.dtype, device: str) -> Callable[[Tenso
             part.to(memory_format=torch.channels_last)
     faster = kernels.Kernels(dtype) if device == "cpu" and kernels.available(dtype) else nullcontext()
 
-    def run(x: Tensor) -> Any:
-        x = x.to(stored, memory_format=torch.channels_last if x.ndim == 4 else torch.preserve_format)
-        with torch.autocast(x.device.type, dtype) if mixed else nullcontext(), faster:
-            return call(module, x)
+    def laid_out(x: Tensor) -> Tensor:
+        layout = torch.channels_last if x.ndim == 4 else torch.preserve_format
+        return x.to(stored, memory_format=layout) if x.is_floating_point() else x
+
+    def run(batch: Batch) -> Any:
+        batch = each(batch, laid_out)
+        with torch.autocast(device.partition(":")[0], dtype) if mixed else nullcontext(), faster:
+            return call(module, batch)
 
     return run

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from outsample.errors import InputError, first_line, listing
 
 _WRAPPERS = ("state_dict", "model_state_dict", "model", "model_state", "net", "network", "weights", "module")
+_HEADS = ("classifier", "classification_head", "score.")
 _OF_THE_LOSS = re.compile(r"loss|criterion|metric|(pos|class)_weight")
 # Plain data that training scripts save beside the weights.
 _HARMLESS: list[Any] = [argparse.Namespace, PosixPath, WindowsPath, np.dtype, np.float64(0).__reduce__()[0]]
@@ -78,7 +79,7 @@ def for_transformers(state: State, config: Any) -> State:
 
 
 def classifier_width(state: State) -> int | None:
-    widths = [len(value) for name, value in state.tensors.items() if name.startswith("classifier") and value.ndim == 2]
+    widths = [len(value) for name, value in state.tensors.items() if name.startswith(_HEADS) and value.ndim == 2]
     return widths[-1] if widths else None
 
 
