@@ -34,6 +34,7 @@ class Example:
     name: str
     picture: bytes | None = None  # a small JPEG
     text: str | None = None
+    sound: bytes | None = None  # a small MP3
 
 
 Cell = str | int | float | Estimate | None

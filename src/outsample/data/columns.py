@@ -1,6 +1,5 @@
 """Which column plays which part."""
 
-import os
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -9,9 +8,8 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from outsample.data.images.decode import SUFFIXES
 from outsample.data.labels import FLAG
-from outsample.data.sources import Spooled
+from outsample.data.stores import Spooled
 from outsample.data.tables import Table
 from outsample.errors import InputError, listing, unknown
 
@@ -81,37 +79,6 @@ def assign(table: Table, options: dict[str, Any]) -> dict[str, list[str]]:
 
 def _has_digits(table: Table, name: str) -> bool:
     return name in table.frame and any(re.search(r"\d", str(cell)) for cell in table.frame[name].dropna().head(50))
-
-
-def image_column(table: Table, roles: dict[str, list[str]]) -> str | None:
-    """The column of images, if the input is one."""
-    taken = {name for role, names in roles.items() if role != "id" for name in names}
-    free = roles.get("input") or [name for name in table.order if name not in taken]
-    named = find("image", free)
-    if named and (named in table.files or not pd.api.types.is_numeric_dtype(table.frame[named])):
-        found = [named]
-    else:
-        found = [name for name in free if _holds_images(table, name) and _fold(name) != "audio"]
-    if len(found) > 1 or (found and len(roles.get("input", ())) > 1):
-        raise InputError(
-            f"The input can be only one of the columns {listing(roles.get('input') or found)}: pass --input."
-        )
-    return found[0] if found else None
-
-
-def _holds_images(table: Table, name: str) -> bool:
-    if name in table.files:
-        return True
-    if pd.api.types.is_numeric_dtype(table.frame[name]):
-        return False
-    cells = table.frame[name].head(200).dropna()
-    return sum(map(_is_image, cells)) > len(cells) / 2
-
-
-def _is_image(cell: object) -> bool:
-    if isinstance(cell, str | os.PathLike):
-        return os.path.splitext(str(cell).strip())[1].casefold() in SUFFIXES
-    return is_picture(cell)
 
 
 def is_picture(cell: object) -> bool:

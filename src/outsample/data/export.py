@@ -16,10 +16,11 @@ import pyarrow as pa
 from PIL import Image
 
 from outsample import progress
-from outsample.data import columns, formulas
+from outsample.data import columns, formulas, recognise
+from outsample.data.audio import decode as audio
 from outsample.data.images import decode
-from outsample.data.load import image_paths, image_store
-from outsample.data.sources import Spooled
+from outsample.data.opening import Waves, file_paths, image_store
+from outsample.data.stores import Spooled
 from outsample.data.tables import Table
 from outsample.errors import InputError, first_line
 
@@ -29,9 +30,13 @@ BATCH_BYTES, BATCH_ROWS = 2**26, 1000
 
 
 def embedded(table: Table) -> list[str]:
-    """The columns whose cells are files or pictures, rather than paths to them."""
-    held = (name for name, cells in table.frame.items() if cells.dtype == object)
-    return [*table.files, *(str(name) for name in held if table.frame[name].head(200).map(columns.is_picture).any())]
+    """The columns whose cells are files, pictures or waves, rather than paths to them."""
+    held = {str(name): cells.head(200) for name, cells in table.frame.items() if cells.dtype == object}
+    return [*table.files, *(name for name, cells in held.items() if any(map(_is_held, cells)))]
+
+
+def _is_held(cell: object) -> bool:
+    return columns.is_picture(cell) or audio.with_rate(cell) is not None
 
 
 def require_room(table: Table, path: Path, labels: list[str]) -> None:
@@ -50,6 +55,8 @@ def as_frame(table: Table, images: list[str], *, files: bool) -> pd.DataFrame:
     for name in embedded(table):
         if files and name in table.files:
             cells[name] = pd.Series(list(_files(table, name, None)), dtype=object)
+        elif files and recognise.kind_of(table, name) == "audio":
+            cells[name] = pd.Series(list(Waves.of(table, name).read(np.arange(len(table)))), dtype=object)
         elif files:
             cells[name] = cells[name].map(lambda cell: cell.load() if isinstance(cell, Spooled) else cell)
         else:
@@ -82,14 +89,14 @@ def _moved(table: Table, images: list[str], folder: Path | None) -> Table:
         first = table.frame[name].first_valid_index()
         cell = None if first is None else table.frame[name][first]
         is_path = isinstance(cell, str) and Path(cell).suffix and os.path.isfile(Path(table.folders[first], cell))
-        if name in images or (is_path and name != "id"):
+        if (name in images and not recognise.holds_text(table, name)) or (is_path and name != "id"):
             moved[name] = pd.Series(_paths(table, name, folder), dtype="str")
     return replace(table, frame=table.frame.assign(**moved))
 
 
 def _paths(table: Table, name: str, folder: Path | None) -> list[str | None]:
     """Relative paths now start from `folder`, or without one are absolute."""
-    store, paths, real = image_store(table, name), image_paths(table, name), cache(os.path.realpath)
+    store, paths, real = image_store(table, name), file_paths(table, name), cache(os.path.realpath)
     moved = list(paths)
     for row, path in enumerate(paths):
         if path and not os.path.isabs(path):
@@ -103,12 +110,20 @@ def _paths(table: Table, name: str, folder: Path | None) -> list[str | None]:
 
 def _files(table: Table, name: str, folder: Path | None) -> Iterator[dict[str, Any]]:
     """Each row's `{bytes, path}`. A path matters only where there are no bytes, so only there is it moved."""
-    paths, moved = image_paths(table, name), None
-    contents = table.files[name].read(np.arange(len(table))) if name in table.files else map(_saved, table.frame[name])
-    for row, content in enumerate(contents):
+    paths, moved = file_paths(table, name), None
+    for row, content in enumerate(_contents(table, name)):
         if content is None and moved is None:
             moved = _paths(table, name, folder)
         yield {"bytes": content, "path": moved[row] if moved and content is None else paths[row]}
+
+
+def _contents(table: Table, name: str) -> Iterator[bytes | None]:
+    rows = np.arange(len(table))
+    if name in table.files:
+        return table.files[name].read(rows)
+    if recognise.kind_of(table, name) == "audio":
+        return (sound and audio.as_wav(sound) for sound in Waves.of(table, name).read(rows))
+    return map(_saved, table.frame[name])
 
 
 def _saved(cell: Any) -> bytes | None:
@@ -140,7 +155,8 @@ def _write_parquet(table: Table, path: Path, folder: Path) -> None:
 
     held = embedded(table)
     plain = _arrow(table.frame.drop(columns=held, errors="ignore"))
-    features: dict[str, Any] = {name: {"_type": "Audio" if name.casefold() == "audio" else "Image"} for name in held}
+    kinds = {name: recognise.kind_of(table, name) or "image" for name in held}
+    features: dict[str, Any] = {name: {"_type": kind.title()} for name, kind in kinds.items() if kind != "text"}
     for name in table.names.keys() & set(plain.column_names):
         coded = {"_type": "ClassLabel", "names": table.names[name]}
         features[name] = {"_type": "Sequence", "feature": coded} if columns.holds_lists(table.frame[name]) else coded

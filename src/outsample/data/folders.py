@@ -1,24 +1,46 @@
-"""A folder of images, `[split/]class/file`, as a table of paths."""
+"""A folder of images, recordings or texts, `[split/]class/file`, as a table of paths."""
 
 import os
+import re
 from collections import Counter
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
 
 from outsample.data import splits
-from outsample.data.images.decode import SUFFIXES
+from outsample.data.recognise import SUFFIXES
 from outsample.errors import InputError, listing
 
 _LITTER = ("__macosx", "__pycache__", "@eadir", "$recycle.bin")
+_NOTES = re.compile(r"(readme|licen[cs]e)\.txt", re.IGNORECASE)
+_TEXT_WEIGHT = 0.3  # a text file or two beside each image or recording holds its boxes or its words
+
+
+def holds_tables(root: Path) -> bool:
+    """Whether it has nothing but .txt files of tab-separated rows, which are no documents."""
+    entries = (entry for entry in root.iterdir() if not _is_litter(entry.name))
+    files = list(islice((entry for entry in entries if entry.is_dir() or entry.suffix.casefold() in SUFFIXES), 100))
+    return bool(files) and all(file.suffix == ".txt" and file.is_file() and _has_rows(file) for file in files)
+
+
+def _has_rows(path: Path) -> bool:
+    with path.open("rb") as file:
+        tabs = [line.strip().count(b"\t") for line in islice(file, 20) if line.strip()]
+    return len(tabs) > 1 and min(tabs) == max(tabs) > 0
 
 
 def list_folder(root: Path) -> pd.DataFrame:
-    """The columns `image` (relative to `root`, in path order), and `label` and `split` where the layout has them."""
-    paths = _image_paths(root)
-    if not paths:
-        raise InputError(f"The folder {root} holds no images. Expected [split/]class/file, such as train/cat/1.jpg.")
-    frame = pd.DataFrame({"image": ["/".join(parts) for parts in paths]})
+    """The paths (relative to `root`, in order) of the commonest kind of file, and any `label` and `split`."""
+    found = _paths(root)
+    if not found:
+        raise InputError(
+            f"The folder {root} holds no images, recordings (WAV, FLAC, MP3, Ogg) or .txt files. Expected "
+            "[split/]class/file, such as train/cat/1.jpg."
+        )
+    kind = max(sorted(found), key=lambda kind: len(found[kind]) * (_TEXT_WEIGHT if kind == "text" else 1))
+    paths = sorted(found[kind])
+    frame = pd.DataFrame({kind: ["/".join(parts) for parts in paths]})
     if _has_splits(paths, root):
         frame["split"] = [parts[0] if len(parts) > 1 else "unused" for parts in paths]
         paths = [parts[1:] for parts in paths]
@@ -27,8 +49,8 @@ def list_folder(root: Path) -> pd.DataFrame:
     return frame
 
 
-def _image_paths(root: Path) -> list[tuple[str, ...]]:
-    found = []
+def _paths(root: Path) -> dict[str, list[tuple[str, ...]]]:
+    found: dict[str, list[tuple[str, ...]]] = {}
     for folder, children, files in os.walk(root, followlinks=True):
         above = Path(folder).resolve()
         # Class folders are often links; one that leads back up would never end.
@@ -36,23 +58,29 @@ def _image_paths(root: Path) -> list[tuple[str, ...]]:
             name for name in children if not _is_litter(name) and not above.is_relative_to(Path(folder, name).resolve())
         ]
         parts = Path(folder).relative_to(root).parts
-        found += [(*parts, name) for name in files if not _is_litter(name) and _is_image(folder, name)]
-    return sorted(found)
+        for name in files:
+            if not _is_litter(name) and (kind := _kind(folder, name)):
+                found.setdefault(kind, []).append((*parts, name))
+    return found
 
 
 def _is_litter(name: str) -> bool:
-    return name.startswith(".") or name.casefold() in _LITTER
+    return name.startswith(".") or name.casefold() in _LITTER or is_notes(name)
 
 
-def _is_image(folder: str, name: str) -> bool:
+def is_notes(path: str | Path) -> bool:
+    return bool(_NOTES.fullmatch(os.path.basename(path)))
+
+
+def _kind(folder: str, name: str) -> str | None:
     suffix = os.path.splitext(name)[1].casefold()
     if suffix in SUFFIXES:
-        return True
+        return SUFFIXES[suffix]
     # Scanners name DICOM files by a dotted number, or give them no suffix.
     if (suffix and not suffix[1:].isdigit()) or name == "DICOMDIR" or not os.path.isfile(os.path.join(folder, name)):
-        return False
+        return None
     with open(os.path.join(folder, name), "rb") as file:
-        return file.read(132)[128:] == b"DICM"
+        return "image" if file.read(132)[128:] == b"DICM" else None
 
 
 def _has_splits(paths: list[tuple[str, ...]], root: Path) -> bool:
@@ -68,6 +96,6 @@ def _has_splits(paths: list[tuple[str, ...]], root: Path) -> bool:
     if beside_a_split or (alike and len(tops) > 1):
         raise InputError(
             f"In {root}, the top folders look like splits, but {listing(strangers)} is no split name. Use train, "
-            "validation and test, or list the files in a CSV with the columns image and label."
+            "validation and test, or list the files in a CSV with the columns path and label."
         )
     return False

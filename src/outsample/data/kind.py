@@ -44,7 +44,7 @@ class Inputs(ABC):
 
     @abstractmethod
     def decode(self, stored: Any) -> Any:
-        """What a network's preprocessing takes: a picture, or an array that is ready for it. Safe in threads."""
+        """What a network's preprocessing takes: a picture, a text, a `Sound`, or a ready array. Safe in threads."""
 
     @abstractmethod
     def raw(self, rows: np.ndarray) -> np.ndarray:
@@ -55,6 +55,10 @@ class Inputs(ABC):
 
     def unreadable(self) -> np.ndarray:
         """A mask of the rows that cannot be decoded."""
+        return np.zeros(len(self), bool)
+
+    def blank(self) -> np.ndarray:
+        """A mask of the rows that hold nothing to go by, such as silence. They may be a class, so they are kept."""
         return np.zeros(len(self), bool)
 
     def features(self, rows: np.ndarray) -> pd.DataFrame:

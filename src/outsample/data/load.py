@@ -1,9 +1,8 @@
 """DATA and its options to `Samples`."""
 
-import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from outsample.cache import Cache
-from outsample.data import columns, labels, splits
+from outsample.data import columns, labels, recognise, splits
 from outsample.data.features import Features, is_number
 from outsample.data.images import dicom
 from outsample.data.images.kind import Images
-from outsample.data.kind import Inputs
+from outsample.data.opening import file_paths, open_column
+from outsample.data.opening import image_store as image_store
 from outsample.data.samples import Samples
-from outsample.data.sources import Spooled, open_source, with_column
-from outsample.data.stores import Files
+from outsample.data.sources import FILE, open_source, with_column
 from outsample.data.tables import Table, times, typed
 from outsample.data.targets import Targets, read_targets
 from outsample.errors import InputError, listing
@@ -30,32 +29,35 @@ _NAMING = ("input", "label", "split", "group", "domain", "time", "coordinates", 
 def load(
     data: Any, options: Mapping[str, Any], cache: Cache, results: Callable[[Table], list[str]] = lambda table: []
 ) -> Samples:
-    """Read the table and check its columns, but open no image yet.
+    """Read the table and check its columns, but open no image or recording yet.
 
     `options` are the verb's; `results` finds the columns that hold a model's results, and so are no inputs.
     """
-    table, named = open_source(data), {role: options.get(role) for role in _NAMING}
+    named = {role: options.get(role) for role in _NAMING}
+    by_file = any(isinstance(named.get(role), str) and named[role] == FILE for role in columns.ROLES)
+    table = open_source(data, by_file=by_file)
     for role in (*columns.ROLES, "mask"):
         if _is_values(named.get(role), table):
             table = with_column(table, role, named[role])
             named[role] = role if role in table.order else None
     first_rows = len(table)
     if options.get("test") is not None:
-        table, named["split"] = _with_test(table, open_source(options["test"]), named, results)
+        table, named["split"] = _with_test(table, open_source(options["test"], by_file=by_file), named, results)
     # The patient id is no column yet: it is in the films' headers.
     by_patient = any(columns.find(name, [dicom.PATIENT]) for name in columns.names_in(named["group"]))
     group = named.pop("group") if by_patient and not columns.find(dicom.PATIENT, table.order) else None
-    roles = columns.assign(table, {**named, "output": results(table)})
+    roles = recognise.roles_in(table, {**named, "output": results(table)})
 
-    image = columns.image_column(table, roles)
-    inputs: Inputs
-    if image:
-        roles["input"] = [image]
-        inputs = Images(image_store(table, image), np.arange(len(table)), cache)
-        table = _with_patients(table, inputs, roles)
+    found = recognise.input_column(table, roles, options.get("kind"))
+    if found:
+        inputs, roles["input"] = open_column(table, found, cache), [found.column]
     else:
         inputs = _features(table, roles, lenient=bool(options.get("lenient")))
         roles["input"] = inputs.columns
+        if "model" in options and not options["model"]:
+            _refuse_prose(table, inputs.columns)
+    if isinstance(inputs, Images):
+        table = _with_patients(table, inputs, roles)
     if group:
         roles["group"] = columns.require(group, table.order)
 
@@ -63,13 +65,13 @@ def load(
     targets = Targets("classification", np.full(count, -1), np.zeros(count, bool))
     if "label" in roles and "task" in options:  # a verb with no --task reads no labels
         task, separator = options.get("task"), options.get("label_separator")
-        hint = options.get("hint") or ("ids" if image else None)
+        hint = options.get("hint") or ("ids" if found else None)
         targets = read_targets(table, roles["label"], task, separator, hint)
     return Samples(
         name=Path(table.source).name or table.source,
         inputs=inputs,
         targets=targets,
-        ids=_ids(table, roles, image, first_rows),
+        ids=_ids(table, roles, found and found.column, first_rows),
         split=splits.read_splits(frame[roles["split"][0]], table.source) if "split" in roles else np.full(count, -1),
         table=table,
         origin=np.arange(count),
@@ -116,30 +118,6 @@ def _with_test(
     return replace(both, order=order, frame=both.frame[[name for name in order if name in both.frame]]), split
 
 
-@dataclass(frozen=True)
-class _Cells:
-    """Pictures and arrays in a table's own cells."""
-
-    cells: np.ndarray
-
-    def read(self, rows: np.ndarray) -> Iterator[Any]:
-        for cell in self.cells[rows]:
-            yield cell.load() if isinstance(cell, Spooled) else cell if columns.is_picture(cell) else None
-
-
-def image_store(table: Table, column: str) -> Files:
-    if column in table.files:
-        return Files(table.files[column].paths, table.folders, table.files[column])
-    cells = table.frame[column].to_numpy(object)
-    return Files(image_paths(table, column), table.folders, _Cells(cells))
-
-
-def image_paths(table: Table, column: str) -> list[str | None]:
-    if column in table.files:
-        return table.files[column].paths
-    return [str(cell).strip() if isinstance(cell, str | os.PathLike) else None for cell in table.frame[column]]
-
-
 def _with_patients(table: Table, images: Images, roles: dict[str, list[str]]) -> Table:
     """Films of one patient are not independent, so the patient is the group unless the user names another."""
     patients = None if columns.find(dicom.PATIENT, table.order) else images.patients()
@@ -154,12 +132,6 @@ def _features(table: Table, roles: dict[str, list[str]], *, lenient: bool) -> Fe
     """`lenient` is for models that read the table themselves: no cell that they can take is refused."""
     barred = {name for role, names in roles.items() if role not in ("input", "coordinates") for name in names}
     names = [name for name in roles.get("input", table.order) if name not in barred]
-    unsupported = [name for name in names if name in table.files or name.casefold() in ("text", "audio")]
-    if unsupported and not lenient:
-        raise InputError(
-            f"Column {unsupported[0]!r} holds text or audio, and outsample reads images and tables. Add your model's "
-            "results as a column and pass --model column:NAME or embeddings:NAME, or pass --drop to leave it out."
-        )
     names = [name for name in names if name not in table.files and not columns.holds_lists(table.frame[name])]
     if not names and not lenient:
         raise InputError(
@@ -172,12 +144,22 @@ def _features(table: Table, roles: dict[str, list[str]], *, lenient: bool) -> Fe
     return Features(pd.DataFrame(cells, index=table.frame.index, copy=False))
 
 
-def _ids(table: Table, roles: dict[str, list[str]], image: str | None, first_rows: int) -> np.ndarray:
+def _refuse_prose(table: Table, names: list[str]) -> None:
+    """The default model for tables would take each text for a category of its own, and learn nothing."""
+    if len(names) > 1 and recognise.prose_columns(table, names) == names:
+        raise InputError(
+            f"The columns {listing(names)} each hold free text. Name one with --input, join them into one, or pass a "
+            "scikit-learn pipeline that takes them all as --model."
+        )
+
+
+def _ids(table: Table, roles: dict[str, list[str]], column: str | None, first_rows: int) -> np.ndarray:
+    paths = file_paths(table, column) if column and not recognise.holds_text(table, column) else [None]
     if "id" in roles and table.frame[roles["id"][0]].notna().all():
         ids = table.frame[roles["id"][0]].to_numpy()
         if not pd.Series(ids[first_rows:]).isin(ids[:first_rows]).any():
             return ids
-    elif image and all(paths := image_paths(table, image)) and len(set(paths)) == len(paths):
+    elif all(paths) and len(set(paths)) == len(paths):
         return np.array(paths, object)
     else:
         ids = np.concatenate([np.arange(first_rows), np.arange(len(table) - first_rows)])

@@ -4,7 +4,7 @@ import glob
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,32 +13,25 @@ import pandas as pd
 from PIL import Image
 
 from outsample import progress
-from outsample.data import tables
-from outsample.data.folders import list_folder
+from outsample.data import recognise, tables
+from outsample.data.audio import decode as audio
+from outsample.data.folders import holds_tables, list_folder
 from outsample.data.images import decode
 from outsample.data.labels import FLAG
-from outsample.data.stores import Spool
+from outsample.data.stores import Spool, Spooled
 from outsample.data.tables import Table
 from outsample.data.tables.table import same_folder
 from outsample.errors import InputError
 
 FORMS = "a folder, a table file, a pandas, Arrow or Hugging Face table, a torch Dataset, or arrays (X, y)"
+FILE = "file"  # the column that says which of a glob's files a row is from; it is there only if an option names it
+_INPUT_NAMES = ("image", "pixel_values", "img", "audio", "text", "input", "x")
+_USUAL_RATES = {2000, 4000, 8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000, 88200, 96000, 192000}
 
 
-@dataclass(frozen=True, slots=True)
-class Spooled:
-    """A table cell whose array waits in a temporary file."""
-
-    spool: Spool
-    row: int
-
-    def load(self) -> np.ndarray:
-        return self.spool[self.row]
-
-
-def open_source(data: Any) -> Table:
+def open_source(data: Any, *, by_file: bool = False) -> Table:
     if isinstance(data, str | os.PathLike):
-        return _from_path(Path(data).expanduser())
+        return _from_path(Path(data).expanduser(), by_file)
     table = data if isinstance(data, Table) else tables.from_object(data)
     if table is not None:
         return table
@@ -46,7 +39,8 @@ def open_source(data: Any) -> Table:
         return with_column(open_source(data[0]), "label", data[1])
     if isinstance(data, Mapping):
         return _table(_frame(dict(data)), "the arrays")
-    if _is_array(data) or (isinstance(data, list) and data and not isinstance(data[0], tuple | Mapping)):
+    listed = isinstance(data, list) and data and not isinstance(data[0], tuple | Mapping)
+    if _is_array(data) or listed or _are_waves(data):
         return _table(_inputs_frame(data), "the arrays")
     if hasattr(data, "__getitem__") or hasattr(data, "__iter__"):
         return _from_dataset(data)
@@ -69,13 +63,27 @@ def with_column(table: Table, name: str, values: Any) -> Table:
     return replace(table, frame=table.frame.assign(**{name: cells}), order=order)
 
 
-def _from_path(path: Path) -> Table:
+def _from_path(path: Path, by_file: bool) -> Table:
+    if path.is_dir() and holds_tables(path):
+        return replace(_from_path(Path(glob.escape(str(path)), "*.txt"), by_file), source=str(path))
     if path.is_dir():
         table = _table(list_folder(path), str(path))
         return replace(table, folders=same_folder(path, len(table)))
     if not path.exists() and not glob.has_magic(str(path)):
         raise InputError(f"There is no file or folder {path}.")
-    return tables.read_table(path)
+    return tables.read_table(path, FILE) if by_file else tables.read_table(path)
+
+
+def _are_waves(data: Any) -> bool:
+    return isinstance(data, list) and bool(data) and _is_wave(data[0])
+
+
+def _is_wave(item: Any) -> bool:
+    """A wave with its rate. A row with its label looks the same, so a bare pair must have one of the usual rates."""
+    pair = audio.with_rate(item)
+    if pair is None or type(item) is not tuple:
+        return pair is not None
+    return pair[1] in _USUAL_RATES and np.ndim(_plain(pair[0])) < 3 and np.size(_plain(pair[0])) >= pair[1] / 50
 
 
 def _table(frame: pd.DataFrame, source: str) -> Table:
@@ -111,7 +119,9 @@ def _cells(values: Any) -> pd.Series:
 
 
 def _frame(columns: dict[str, Any]) -> pd.DataFrame:
-    cells = {name: _cells(values) for name, values in columns.items()}
+    count = max((len(values) for values in columns.values() if hasattr(values, "__len__")), default=0)
+    rates = {name: [columns[name]] * count for name in audio.RATE_NAMES if np.isscalar(columns.get(name))}
+    cells = {name: _cells(values) for name, values in (columns | rates).items()}
     if len({len(column) for column in cells.values()}) > 1:
         raise InputError(f"The columns differ in length: { ({name: len(column) for name, column in cells.items()}) }.")
     return pd.DataFrame(cells)
@@ -121,10 +131,18 @@ def _inputs_frame(inputs: Any) -> pd.DataFrame:
     if not len(inputs):
         raise InputError("The data has no rows.")
     first = _plain(inputs[0])
+    first = next((cell for cell in inputs[:50] if isinstance(cell, str)), first)  # the first text may be missing
     if isinstance(first, str | os.PathLike):
-        return _frame({"image": [str(path) for path in inputs]})
+        # Scanners give their files no suffix.
+        is_file = not isinstance(first, str) or os.path.isfile(first)
+        kind = recognise.commonest_kind(inputs[:200]) or ("image" if is_file else "text")
+        return _frame({kind: [str(cell) if isinstance(cell, str | os.PathLike) else cell for cell in inputs]})
+    if audio.recognises(first) or audio.with_rate(first):
+        return _frame({"audio": inputs})
     if isinstance(first, Image.Image | bytes | Spooled) or np.ndim(first) > 1:
         return _frame({"image": inputs})
+    if isinstance(inputs, list) and len({np.size(row) for row in inputs}) > 1:
+        raise InputError("The rows differ in length. If they are recordings, give each as a (wave, rate) pair.")
     return pd.DataFrame(np.asarray(_plain(inputs))).add_prefix("x")
 
 
@@ -139,7 +157,10 @@ def _from_dataset(dataset: Any) -> Table:
     for item in _items(dataset):
         first, *rest = ((name, _plain(value)) for name, value in _fields(item).items())
         value = np.asarray(decode.picture(first[1])) if isinstance(first[1], Image.Image) else first[1]
-        if np.ndim(value) > 1:
+        if pair := audio.with_rate(value):
+            spool.append(np.asarray(_plain(pair[0])))
+            value = Spooled(spool, len(spool) - 1), pair[1]
+        elif np.ndim(value) > 1:
             spool.append(value)
             value = Spooled(spool, len(spool) - 1)
         for name, cell in [("inputs", value), *rest]:
@@ -153,11 +174,17 @@ def _from_dataset(dataset: Any) -> Table:
 def _fields(item: Any) -> dict[str, Any]:
     """One item's values by name, its input first."""
     if isinstance(item, Mapping):
-        name = next((name for name in ("image", "pixel_values", "img", "input", "x") if name in item), None)
+        name = next((name for name in _INPUT_NAMES if name in item), None)
         if name is None:
-            raise InputError(f"A dataset's items need their input under 'image', but these have {list(item)}.")
+            raise InputError(
+                f"A dataset's items need their input under 'image', 'audio' or 'text', but these have {list(item)}."
+            )
+        rate = next((item[other] for other in audio.RATE_NAMES if other in item), None)
+        first = (item[name], rate) if name == "audio" and rate and _is_array(item[name]) else item[name]
         renamed = {"labels": "label", "target": "label", "y": "label"}
-        return {name: item[name]} | {str(renamed.get(other, other)): item[other] for other in item if other != name}
+        return {name: first} | {str(renamed.get(other, other)): item[other] for other in item if other != name}
+    if isinstance(item, tuple) and _is_wave(item[:2]):  # as torchaudio gives them: wave, rate, label
+        item = item[:2], *item[2:]
     return dict(zip(("image", "label"), item if isinstance(item, tuple | list) else (item,), strict=False))
 
 

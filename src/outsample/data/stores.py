@@ -5,6 +5,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -81,3 +82,14 @@ class Spool:
 
     def read(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         return (self[row] for row in rows)
+
+
+@dataclass(frozen=True, slots=True)
+class Spooled:
+    """A table cell whose array waits in a temporary file."""
+
+    spool: Spool
+    row: int
+
+    def load(self) -> np.ndarray:
+        return self.spool[self.row]

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from outsample.cache import Cache
-from outsample.data import columns, schema
-from outsample.data.images.decode import SUFFIXES
+from outsample.data import columns, recognise, schema
+from outsample.data.folders import is_notes
 from outsample.data.load import load
 from outsample.data.samples import Samples
 from outsample.data.screen import unreadable_rows
@@ -42,7 +42,7 @@ class Target:
 
 def load_target(data: Any, source: Samples, options: Mapping[str, Any], cache: Cache, fill: bool = False) -> Target:
     """`fill` puts typical values in the empty cells of columns that have none in the source."""
-    files = _files(data)
+    files = _files(data, source.inputs.kind)
     parts = [_renamed(open_source(file), source) for file in files or [data]]
     table = replace(Table.concat(parts), source=str(data)) if len(parts) > 1 else parts[0]
     file = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
@@ -61,7 +61,8 @@ def load_target(data: Any, source: Samples, options: Mapping[str, Any], cache: C
             roles["time"] = [time]
     rest = [name for name in table.order if name not in used and [name] != roles.get("time")]
     # The source has settled which columns are acceptable inputs.
-    samples = load(table, {**roles, "drop": rest, "lenient": True}, cache, lambda table: outputs)
+    settled = {**roles, "drop": rest, "lenient": True, "kind": source.inputs.kind}
+    samples = load(table, settled, cache, lambda table: outputs)
     targets, unknown, unknown_classes = _labels(table, source, options.get("label_separator"))
     # A fitted model may ask for a column that is no input here, such as the group.
     blanks = {name: np.nan for name in source.table.frame if name not in samples.table.order}
@@ -80,14 +81,14 @@ def load_target(data: Any, source: Samples, options: Mapping[str, Any], cache: C
     )
 
 
-def _files(data: Any) -> list[Any]:
-    """What a glob matches: tables or folders, which are read one by one, or images, which are one part."""
+def _files(data: Any, kind: str) -> list[Any]:
+    """What a glob matches: tables or folders, which are read one by one, or images or recordings, as one part."""
     if not isinstance(data, str | os.PathLike) or Path(data).expanduser().exists():
         return []
     found = sorted(glob.glob(os.path.expanduser(data), recursive=True), key=natural_key)
-    images = [path for path in found if Path(path).suffix.casefold() in SUFFIXES]
-    tables = [path for path in found if is_table_file(path)]
-    return tables or ([images] if images else [path for path in found if os.path.isdir(path)])
+    media = [path for path in found if recognise.SUFFIXES.get(Path(path).suffix.casefold()) == kind != "text"]
+    tables = [path for path in found if is_table_file(path) and not is_notes(path)]
+    return tables or ([media] if media else [path for path in found if os.path.isdir(path)])
 
 
 def _renamed(table: Table, source: Samples) -> Table:
@@ -98,14 +99,15 @@ def _renamed(table: Table, source: Samples) -> Table:
     if source.inputs.columns and unnamed == [f"x{place}" for place in range(len(inputs))] and "x0" not in known:
         new |= dict(zip(unnamed, inputs, strict=True))  # a bare array
     free = [name for name in table.order if new[name] not in known]
-    roles = columns.assign(replace(table, order=free), {})
+    roles = recognise.roles_in(replace(table, order=free), {})
     if len(label) == 1 and label[0] not in new.values() and "label" in roles:
         new[roles["label"][0]] = label[0]
     if inputs and not source.inputs.columns and inputs[0] not in new.values():
-        found = columns.image_column(replace(table, order=free), roles)
-        if found is None:
-            raise InputError(f"The target {table.source} has no column {inputs[0]!r}, nor another of images.")
-        new[found] = inputs[0]
+        found, kind = recognise.input_column(replace(table, order=free), roles), source.inputs.kind
+        if found is None or found.kind != kind:
+            held = "images" if kind == "image" else kind
+            raise InputError(f"The target {table.source} has no column {inputs[0]!r}, nor another of {held}.")
+        new[found.column] = inputs[0]
     if len(set(new.values())) < len(new):
         raise InputError(f"The target {table.source} has two columns whose names differ only in case. Remove one.")
     return replace(
