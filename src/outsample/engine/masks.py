@@ -9,7 +9,7 @@ import numpy as np
 from outsample import progress, threads
 from outsample.cache import Arrays, Cache
 from outsample.data.images.kind import Images
-from outsample.data.load import image_store
+from outsample.data.opening import image_store
 from outsample.data.samples import Samples
 from outsample.errors import InputError
 from outsample.models.base import Network

@@ -2,10 +2,13 @@
 
 import glob
 import gzip
+import os
 import re
 import zlib
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from outsample.data.tables.arrow import read_parquet
 from outsample.data.tables.delimited import read_delimited
@@ -32,16 +35,36 @@ def natural_key(name: str) -> tuple[tuple[str | int, ...], str]:
     return tuple(int(piece) if place % 2 else piece for place, piece in enumerate(pieces)), name
 
 
-def read_table(path_or_glob: str | Path) -> Table:
-    """The table in a file, or the rows of all a glob's files, in natural order."""
+def read_table(path_or_glob: str | Path, by_file: str | None = None) -> Table:
+    """The table in a file, or the rows of all a glob's files, in natural order.
+
+    `by_file` is the name for a column that says which file each row is from, unless there is such a column.
+    """
     source, paths = str(path_or_glob), _matches(path_or_glob)
     delimited = [path for path in paths if _ends(path, _DELIMITED)]
     if delimited and len(delimited) < len(paths):
         raise InputError(f"{source} matches files of different formats. Narrow it to one format.")
-    table = with_rows(replace(_joined([_read(path) for path in paths]), source=source))
+    parts = [_read(path) for path in paths]
+    table = with_rows(replace(_joined(parts), source=source))
     if delimited:  # typed only now, so that a column has one type in all the files
         infer_types(table.frame, source, semicolons=all(find_separator(path) == ";" for path in paths))
+    if by_file and by_file not in map(str.casefold, table.order):
+        table.frame[by_file] = np.repeat(_names(paths), [len(part) for part in parts])
+        table.order = [*table.order, by_file]
     return table
+
+
+def _names(paths: list[Path]) -> list[str]:
+    """Without the folders that all share, and without suffixes where that still tells them apart."""
+    root = os.path.commonpath([path.absolute().parent for path in paths])
+    whole = [path.absolute().relative_to(root).as_posix() for path in paths]
+    short = [os.path.splitext(name.removesuffix(".gz"))[0] for name in whole]
+    return short if len(set(short)) == len(short) else whole
+
+
+def is_notes(path: str | Path) -> bool:
+    """The files that come with a data set, and are no part of it."""
+    return bool(re.fullmatch(r"(readme|licen[cs]e)\.txt", os.path.basename(path), re.IGNORECASE))
 
 
 def _ends(path: str | Path, suffixes: tuple[str, ...]) -> bool:
@@ -51,7 +74,7 @@ def _ends(path: str | Path, suffixes: tuple[str, ...]) -> bool:
 def _matches(pattern: str | Path) -> list[Path]:
     path = Path(pattern).expanduser()
     found = [path] if path.exists() else map(Path, sorted(glob.glob(str(path), recursive=True), key=natural_key))
-    files = [file for file in found if file.is_file()]
+    files = [file for file in found if file.is_file() and (file == path or not is_notes(file))]
     if not files:
         raise InputError(f"No file matches {pattern}. Check the path, which starts from {Path.cwd()}.")
     if not (tables := [file for file in files if is_table_file(file)]):

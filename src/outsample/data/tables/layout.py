@@ -110,6 +110,8 @@ def _are_titles(above: list[Row], header: Row, below: list[Row]) -> bool:
 
 
 def _is_header(row: Row, below: list[Row]) -> bool:
+    if _is_one_of_the_texts(row, below):
+        return False
     numbered = {place: cell.strip() for place, cell in enumerate(row.cells) if _is_number(cell)}
     if not numbered or _names_numbers(row, below):
         return True
@@ -119,6 +121,14 @@ def _is_header(row: Row, below: list[Row]) -> bool:
     counts = all(int(after) == int(before) + 1 for before, after in pairwise(numbered.values()))
     fractions = any(re.search(r"\d[.,]\d", cell) for place in numbered for cell in _column(below, place))
     return counts and (fractions or len(numbered) >= 5)
+
+
+def _is_one_of_the_texts(row: Row, below: list[Row]) -> bool:
+    """A sentence by itself, or beside a label that other rows have too, is no header."""
+    if len(row.cells) == 1:
+        return len(row.cells[0].split()) > 2 or row.cells[0].rstrip().endswith((".", "?", "!", "。"))
+    recurs = [cell in _column(below, place) for place, cell in enumerate(row.cells)]
+    return len(row.cells) == 2 and sum(recurs) == 1 and not _names_numbers(row, below)
 
 
 def _names_numbers(row: Row, below: list[Row]) -> bool:
