@@ -16,6 +16,7 @@ OBJECTIVES = {
     "coral": "Coral",
     "dann": "DANN",
     "irm": "IRM",
+    "irm-v1": "IRMv1",
     "group-dro": "GroupDRO",
     "hsic": "HSIC",
     "contrastive": "Contrastive",
