@@ -1,5 +1,6 @@
 """A model's embeddings and outputs on some samples, each computed once, on first use."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -66,8 +67,8 @@ class Truncation(NamedTuple):
 
     def __str__(self) -> str:
         return (
-            f"{self.model} reads only the first {self.limit} of an input, and {len(self.rows):,} of the {self.among:,} "
-            "rows that it was run on are longer. If their ends matter, split them, or use a model that reads more."
+            f"{self.model} reads only {self.limit} of an input, and {len(self.rows):,} of the {self.among:,} rows that "
+            "it was run on are longer. If the rest of them matters, split them, or use a model that reads more."
         )
 
 
@@ -90,14 +91,19 @@ class Engine:
             return ComposedView(model, samples, self)
         return NetworkView(model, samples, self) if isinstance(model, Network) else View(model, samples)
 
-    def truncations(self, model: Model, samples: Samples) -> list[Truncation]:
-        """One for the model, or for each of its backbones, that has a limit. It runs nothing."""
+    def truncation(self, model: Model, samples: Samples) -> Truncation | None:
+        """Of the model, or of its backbone that cuts most; None unless one with a limit has run. It runs nothing."""
         found = []
         for part in model.parts if isinstance(model, Frozen) else [model]:
             if isinstance(part, Network) and part.card.limit and (known := self.cut.get(part.preprocessing_key)):
                 cut = np.array([known.get(value, -1) for value in samples.inputs.hashes.tolist()])
                 found.append(Truncation(part.name, part.card.limit, np.flatnonzero(cut > 0), int((cut >= 0).sum())))
-        return found
+        return max((one for one in found if one.among), key=lambda one: len(one.rows), default=None)
+
+    def warn_of_truncation(self, model: Model, samples: Samples) -> None:
+        """For verbs that write no report."""
+        if (found := self.truncation(model, samples)) and len(found.rows):
+            warnings.warn(str(found), stacklevel=3)
 
     def shelf(self, model: Network, inputs: str, dtype: str) -> Shelf:
         key = model.key, inputs, model.device.partition(":")[0], dtype

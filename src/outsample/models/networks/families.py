@@ -10,7 +10,7 @@ from PIL import Image
 from torch import nn
 
 from outsample.errors import InputError
-from outsample.models.networks import pretrained, text, towers, weights
+from outsample.models.networks import audio, pretrained, text, towers, weights
 from outsample.models.networks.checkpoints import Trust
 from outsample.models.networks.loaded import IMAGENET_MEAN, IMAGENET_STD, Loaded, Preprocessing, is_from
 
@@ -80,7 +80,7 @@ def _for_pictures(module: nn.Module, preprocessing: Any, folder: Path | None, tr
 
 
 # Each takes a module, the user's preprocessing if any, the checkpoint's folder if any, and what may be trusted there.
-_BY_KIND = {"image": _for_pictures, "text": text.loaded}
+_BY_KIND = {"image": _for_pictures, "text": text.loaded, "audio": audio.loaded}
 
 
 def _timm_preprocessing(module: nn.Module) -> Preprocessing:

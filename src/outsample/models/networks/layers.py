@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -61,7 +62,7 @@ def find_layers(
     root = run.calls[-1]
     blocks = _blocks(module, run, whole)
     found: list[tuple[Tap, Call]] = [(_output_of(call), call) for call in blocks or _stretches(run, has_head)]
-    if blocks and blocks[0].start:
+    if blocks and (blocks[0].start or _looks_up_first(run, blocks[0])):
         found.insert(0, (Tap(STEM, blocks[0].name, "input", blocks[0].index), blocks[0]))
     if has_head:
         head = run.weighted[-1]
@@ -127,6 +128,11 @@ def with_class_tokens(module: nn.Module, taps: list[Tap], call: Callable[[Batch]
             weights.copy_(original)
     carry = {tap.name: tap for tap in sequences if not torch.allclose(before[tap.name], after[tap.name], 1e-3, 1e-4)}
     return [carry.get(tap.name, tap) for tap in taps]
+
+
+def _looks_up_first(run: Trace, block: Call) -> bool:
+    """Whether a table of embeddings is read before the block, which makes a stem with no weighted layer."""
+    return any(isinstance(call.module, nn.Embedding) for call in takewhile(lambda call: call is not block, run.calls))
 
 
 def _output_of(call: Call) -> Tap:

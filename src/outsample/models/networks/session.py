@@ -65,7 +65,7 @@ class Session:
             self.module.eval()
             with suppress(Exception), _exact(self.device):  # a network may refuse padding in any way
                 alone, padded = (self._reference(plan.taps, self.collate(items)) for items in ([short], [short, long]))
-                same = all(_close(padded[name][0], values[0], 1e-4) for name, values in alone.items())
+                same = all(_close(padded[name][0].nan_to_num(), values[0], 1e-4) for name, values in alone.items())
                 self._pads[key] = same and batches.shapes(short) != batches.shapes(long)
             for part, training in modes.items():
                 part.training = training

@@ -37,7 +37,7 @@ class Tokens(Feed):
         self._backend = copy.deepcopy(getattr(tokenizer, "backend_tokenizer", None))
         if self._backend is not None:
             self._backend.no_padding()
-            self._backend.enable_truncation(most)
+            self._backend.enable_truncation(most, direction=tokenizer.truncation_side)
 
     def made_up(self) -> tuple[str, ...]:
         return MADE_UP

@@ -1,0 +1,137 @@
+"""Networks for sound: Whisper's encoder, wav2vec 2.0 and its kin, and classifiers built on them."""
+
+import inspect
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from outsample.data.audio.sound import Sound
+from outsample.errors import InputError
+from outsample.models.base import CUT
+from outsample.models.networks import pretrained
+from outsample.models.networks.checkpoints import Trust
+from outsample.models.networks.feeds import Feed, Own, as_item
+from outsample.models.networks.loaded import Loaded
+
+MOST_SECONDS = 60  # of a network with no limit of its own, whose attention grows with the square of the length
+
+
+@cache
+def made_up() -> list[Sound]:
+    """Rising tones over noise. They need no resampling for most networks, but the last does for all."""
+    rng, sounds = np.random.default_rng(0), []
+    for seconds, rate in ((0.6, 16000), (1.5, 16000), (0.5, 11025)):
+        time = np.arange(int(seconds * rate)) / rate
+        wave = 0.3 * np.sin(2 * np.pi * (200 + 400 * time) * time) + 0.02 * rng.standard_normal(len(time))
+        sounds.append(Sound(wave.astype(np.float32), rate))
+    return sounds
+
+
+class Extracted(Feed):
+    """By one of transformers' feature extractors, one recording at a time, so that each is normalised by itself."""
+
+    def __init__(self, extractor: Any, seconds: float) -> None:
+        self._extractor, self._rate = extractor, int(extractor.sampling_rate)
+        self._most, self.limit = round(seconds * self._rate), f"{seconds:g} seconds"
+        self.description = f"{type(extractor).__name__}, mono at {self._rate:,} Hz, at most {self.limit}"
+
+    def made_up(self) -> list[Sound]:
+        return made_up()
+
+    def __call__(self, sound: Sound) -> dict[str, np.ndarray]:
+        # A second more, so that the resampler's filter does not meet the cut.
+        wave = Sound(sound.wave[: (self._most // self._rate + 2) * sound.rate], sound.rate).at(self._rate)
+        return self._features(wave[: self._most]) | {CUT: np.array(len(wave) > self._most)}
+
+    def _features(self, wave: np.ndarray, **options: Any) -> dict[str, np.ndarray]:
+        item = as_item(self._extractor(wave, sampling_rate=self._rate, return_tensors="np", **options))
+        assert isinstance(item, dict)
+        return item
+
+
+class _Whisper(Extracted):
+    """Its encoder always attends to 30 seconds, as in training. The masks keep the silence out of the pooling."""
+
+    def _features(self, wave: np.ndarray, **options: Any) -> dict[str, np.ndarray]:
+        features = super()._features(wave, return_attention_mask=False)["input_features"]
+        real = np.arange(features.shape[1]) * self._extractor.hop_length < max(len(wave), 1)
+        return {"input_features": features, "_mel_mask": real, "_frame_mask": real[::2]}
+
+
+class _Waves(Extracted):
+    """For a network that begins with strided convolutions over the wave."""
+
+    def __init__(self, extractor: Any, kernels: Sequence[int], strides: Sequence[int]) -> None:
+        super().__init__(extractor, MOST_SECONDS)
+        self._hop = int(np.prod(strides))
+        self._span = 1 + int(np.dot(np.subtract(kernels, 1), np.cumprod([1, *strides[:-1]])))  # of one frame
+
+    def _features(self, wave: np.ndarray, **options: Any) -> dict[str, np.ndarray]:
+        item = super()._features(np.pad(wave, (0, max(self._span - len(wave), 0))), return_attention_mask=True)
+        return item | {"_frame_mask": np.ones((len(item["input_values"]) - self._span) // self._hop + 1, bool)}
+
+
+def loaded(module: Any, preprocessing: Any, folder: Path | None, trust: Trust) -> Loaded:
+    extractor = getattr(preprocessing, "feature_extractor", preprocessing) or _extractor(module, folder, trust)
+    module = pretrained.encoder(module, "audio")
+    if not hasattr(extractor, "sampling_rate"):
+        required = [p for p in _parameters(extractor) if p.default is p.empty and p.kind < p.VAR_POSITIONAL]
+        apply = (lambda sound: extractor(*sound)) if len(required) == 2 else extractor
+        return pretrained.with_feed(module, Own(apply, made_up()))
+    config = getattr(module, "config", None)
+    if hasattr(extractor, "chunk_length") and hasattr(extractor, "hop_length"):
+        return pretrained.with_feed(module, _Whisper(extractor, extractor.chunk_length))
+    if config is not None and hasattr(config, "conv_stride"):
+        _normalise_rows_apart(module)
+        return pretrained.with_feed(module, _Waves(extractor, config.conv_kernel, config.conv_stride))
+    # A spectrogram of a fixed size has a frame every 10 ms.
+    frames = getattr(extractor, "max_length", None)
+    return pretrained.with_feed(module, Extracted(extractor, frames / 100 if frames else MOST_SECONDS))
+
+
+def _parameters(function: Any) -> list[inspect.Parameter]:
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        return []
+
+
+def _extractor(module: Any, folder: Path | None, trust: Trust) -> Any:
+    source = folder or getattr(module, "name_or_path", None)
+    if not source:
+        raise InputError(
+            f"{type(module).__name__} does not say how sound is prepared for it. Give a (module, preprocessing) pair, "
+            "with a feature extractor, or a function from a wave and its rate to a tensor or a dict of tensors."
+        )
+    return pretrained.part_of(source, "AutoFeatureExtractor", trust)
+
+
+class _RowNorm(nn.GroupNorm):
+    """wav2vec 2.0 Base normalises its first convolution over all of time, of which padding must be no part."""
+
+    frames: list[int] | None = None  # the real ones in each row of the batch that is being run
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.frames is None or min(self.frames) == x.shape[2]:
+            return super().forward(x)
+        rows = [super(_RowNorm, self).forward(row[None, :, :count]) for row, count in zip(x, self.frames, strict=True)]
+        return torch.cat([functional.pad(row, (0, x.shape[2] - row.shape[2])) for row in rows])
+
+
+def _normalise_rows_apart(module: Any) -> None:
+    layers = getattr(getattr(module.base_model, "feature_extractor", None), "conv_layers", None)
+    if layers and type(getattr(layers[0], "layer_norm", None)) is nn.GroupNorm:
+        layers[0].layer_norm.__class__ = _RowNorm
+        module.base_model.register_forward_pre_hook(_count_frames, with_kwargs=True)
+
+
+def _count_frames(module: Any, args: Any, kwargs: dict[str, Any]) -> None:
+    first, mask = module.feature_extractor.conv_layers[0], kwargs.get("attention_mask")
+    (kernel,), (stride,) = first.conv.kernel_size, first.conv.stride
+    first.layer_norm.frames = None if mask is None else ((mask.sum(1) - kernel) // stride + 1).tolist()
