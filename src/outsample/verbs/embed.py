@@ -56,6 +56,7 @@ def embed(
     readable = samples.take(np.flatnonzero(~unreadable))
     name = layer if layer in found.card.layers else found.card.layers[-1]
     embeddings = engine.view(found, readable).embeddings(name, readable.everything)
+    engine.warn_of_truncation(found, readable)
     if unreadable.any():
         names = listing(samples.ids[unreadable])
         warnings.warn(f"{unreadable.sum():,} files are unreadable, and their rows are NaN: {names}.", stacklevel=2)

@@ -99,6 +99,7 @@ class _Job:
         names, answer = self._from_examples(self.examples) if self.examples is not None else self._own()
         cut = None if self.options["max_error"] is None else self._cut(names, answer)
         found, rows = answer(self.view), np.flatnonzero(~self.unreadable)
+        self.engine.warn_of_truncation(self.model, self.view.samples)
         if self.task == "classification" and names:
             said = values(names)[found.predicted]
         else:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from outsample.data import splits
+from outsample.data.samples import Samples
 from outsample.errors import listing
 from outsample.models.base import Model, Network
 from outsample.report import Report
@@ -117,7 +118,17 @@ def _model_facts(study: Study, model: Model) -> list[tuple[str, str]]:
     facts = [("Weights", model.weights.name)] if model.weights else []
     if isinstance(model, Network):
         facts.append(("Run", f"{study.view(model).precision} on {model.device}"))
+    if cut := study.engine.truncation(model, study.samples):
+        facts.append(("Truncated", f"{len(cut.rows):,} of {cut.among:,} rows, at {cut.limit}"))
     return model.card.facts + facts
+
+
+def _remark_on_truncation(study: Study, model: Model, samples: Samples, result: Result, **where: Any) -> None:
+    if cut := study.engine.truncation(model, samples):
+        result.measure("truncated_rows", len(cut.rows), cut.among, model=model.name, **where)
+        if len(cut.rows):
+            message, ids = "In `--target`: " * bool(where) + str(cut), map(str, samples.ids[cut.rows[:10]])
+            result.find("truncated", "info", message, examples=ids, model=model.name, **where)
 
 
 def _remarks(study: Study) -> Result:
@@ -155,4 +166,7 @@ def _remarks(study: Study) -> Result:
                 "used. If it was trained with others, its figures are wrong: give a (module, preprocessing) pair."
             )
             result.find("assumed-preprocessing", "info", message, model=model.name)
+        _remark_on_truncation(study, model, study.samples, result)
+        if study.target:
+            _remark_on_truncation(study, model, study.target.samples, result, split="target")
     return result
