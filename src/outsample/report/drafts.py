@@ -29,9 +29,12 @@ def drafted(path: Path) -> Iterator[Path]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         _sweep(path.parent)
-        draft.touch()
-        with locked(draft):
-            yield draft
+        while True:
+            draft.touch()
+            with locked(draft):
+                if draft.exists():  # another run may have swept it before it was locked
+                    yield draft
+                    return
     except OSError as error:
         raise unwritable(path, error) from error
     finally:

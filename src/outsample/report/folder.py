@@ -23,11 +23,19 @@ _MODEL = ".safetensors"
 
 def claim(folder: Path, names: Collection[str] = USUAL_NAMES) -> None:
     """Refuse a folder in which a run cannot write `names`. It creates nothing, so call it before any long work."""
+    _require_writable(folder)
+    _require_ours(folder, names)
+
+
+def _require_writable(folder: Path) -> None:
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     if not nearest.is_dir():
         raise InputError(f"{nearest} is a file, and a run needs a folder. Choose another --out.")
     if not os.access(nearest, os.W_OK | os.X_OK):
         raise InputError(f"{nearest} is not writable. Choose another --out.")
+
+
+def _require_ours(folder: Path, names: Collection[str]) -> None:
     ours = _own_files(folder)
     if any(name.endswith(_MODEL) for name in ours) and not any(name.endswith(_MODEL) for name in names):
         raise InputError(f"{folder} holds a fitted model, which this run would remove. Choose another --out.")
@@ -40,7 +48,7 @@ def claim(folder: Path, names: Collection[str] = USUAL_NAMES) -> None:
 
 def write_run(folder: Path, document: dict[str, Any], html: str, files: Mapping[str, "pd.DataFrame | bytes"]) -> None:
     names = set(document["files"])
-    claim(folder, sorted(names))
+    _require_writable(folder)
     contents = {**files, HTML_NAME: html.encode(), JSON_NAME: _encoded(document)}
     with ExitStack() as stack:
         # All is written before anything is replaced, so that a full disk leaves an earlier run as it was.
@@ -53,6 +61,7 @@ def write_run(folder: Path, document: dict[str, Any], html: str, files: Mapping[
                 dump_table(content, draft)
             flush(draft)
         with locked(folder):  # against another run with the same --out
+            _require_ours(folder, sorted(names))
             stale = _own_files(folder) - names
             # The names go on record first. After a kill the next run still knows them as its own, and no reader takes
             # one run's figures with another's rows.
