@@ -9,7 +9,7 @@ import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
 from typing import Any
 from unittest import mock
@@ -108,14 +108,14 @@ def _result(ray: Any, running: deque[Any]) -> Any:
 def _connected(address: str) -> Any:
     """Ray, connected. The connection lasts as long as the process, and one that the caller made is used as it is."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    if "ray" in sys.modules and (ray := sys.modules["ray"]).is_initialized():
+    if (ray := sys.modules.get("ray")) and ray.is_initialized():
         if _joined in ([], [address]):
             return ray
         ray.shutdown()
     _joined.clear()
     if address not in ("local", "auto"):
         _knock(address)
-    with _private(address == "local"), _keeping(signal.SIGTERM):
+    with private() if address == "local" else nullcontext(), _keeping(signal.SIGTERM):
         import ray
 
         options = {"include_dashboard": False} if address == "local" else {}
@@ -138,16 +138,14 @@ def _knock(address: str) -> None:
         raise InputError(f"--ray {address} is no address. {_FORMS}") from None
     except OSError as error:
         raise InputError(
-            f"Nothing answers at {address} ({error.strerror or first_line(error)}). Start Ray there, or pass --ray local."
+            f"Nothing answers at {address} ({error.strerror or first_line(error)}). "
+            "Start Ray there, or pass --ray local."
         ) from None
 
 
 @contextmanager
-def _private(local: bool) -> Iterator[None]:
+def private() -> Iterator[None]:
     """A Ray that outsample starts listens on loopback, and calls nobody."""
-    if not local:
-        yield
-        return
     # Ray reads this as it is imported, and its processes must agree.
     loopback = {} if "ray" in sys.modules else {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
     # With no dashboard the API server has only the usage module to run, and that asks cloud metadata addresses where

@@ -4,6 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
+
+from outsample.cache import Arrays
 from outsample.errors import InputError, first_line
 
 T = TypeVar("T")
@@ -15,7 +18,7 @@ _SIGNS = ("out of memory", "_alloc_failed", "can't allocate memory")
 
 def ran_out(error: BaseException) -> bool:
     told = isinstance(error, RuntimeError) and any(sign in str(error).casefold() for sign in _SIGNS)
-    return told or isinstance(error, MemoryError)
+    return told or isinstance(error, MemoryError) or (error.__cause__ is not None and ran_out(error.__cause__))
 
 
 @dataclass
@@ -44,3 +47,7 @@ class Halving:
                 # The retry waits for the end of this block: until then the traceback holds the failed pass's tensors.
                 self.parts *= 2
         return done
+
+    def joined(self, work: Callable[[Sequence[T]], Arrays], batch: Sequence[T]) -> Arrays:
+        first, *rest = parts = self(work, batch)
+        return {name: np.concatenate([part[name] for part in parts]) for name in first} if rest else first

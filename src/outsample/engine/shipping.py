@@ -6,10 +6,12 @@ import os
 import pickle
 import sys
 import warnings
+from collections.abc import Callable
 from importlib import metadata
 from types import ModuleType
 from typing import Any
 
+from outsample.data.kind import Inputs
 from outsample.errors import InputError, first_line
 
 # Each of these can change what a network computes, and the cache files its results under the driver's.
@@ -28,11 +30,10 @@ def packed(value: object) -> bytes:
         def reducer_override(self, item: Any) -> Any:
             if isinstance(item, functools._lru_cache_wrapper) and not hasattr(item, "__qualname__"):
                 return functools.cache, (item.__wrapped__,)  # pickle looks for its name, and a partial has none
-            return super().reducer_override(item)
+            return _of_torch(item) or super().reducer_override(item)
 
     already = cloudpickle.list_registry_pickle_by_value()
-    own = [module for module in _own_modules(len(sys.modules)) if module.__name__ not in already]
-    own = [module for module in own if sys.modules.get(module.__name__) is module]
+    own = [module for name, module in list(sys.modules.items()) if name not in already and _is_own(name, module)]
     file = io.BytesIO()
     try:
         for module in own:
@@ -46,6 +47,25 @@ def packed(value: object) -> bytes:
         for module in own:
             cloudpickle.unregister_pickle_by_value(module)
     return file.getvalue()
+
+
+def _of_torch(item: Any) -> Any:
+    if (torch := sys.modules.get("torch")) is None:
+        return None
+    if isinstance(item, torch.Tensor) and item.device.type != "cpu":  # the other side may have no such device
+        plain = item.detach().cpu()
+        return (
+            torch.nn.Parameter(plain, item.requires_grad) if type(item) is torch.nn.Parameter else plain
+        ).__reduce_ex__(4)
+    if isinstance(item, torch.nn.Module) and torch.nn.utils.parametrize.is_parametrized(item):
+        # As with wav2vec 2.0's weight norm. torch refuses since the class has no name, but here it travels too.
+        return object.__new__, (type(item),), vars(item)
+    return None
+
+
+def decoder(inputs: Inputs) -> Callable[[Any], Any]:
+    """`inputs.decode` without the rows, which it does not need, and which are too many to send with each job."""
+    return object.__new__(type(inputs)).decode
 
 
 @functools.cache
@@ -84,16 +104,13 @@ def _require(expected: dict[str, str]) -> None:
             )
 
 
-@functools.lru_cache(maxsize=1)
-def _own_modules(imported: int) -> list[ModuleType]:
-    """Those that come neither with Python nor from an installed package. Only an import can add one."""
-    own = []
-    for name, module in list(sys.modules.items()):
-        top, file = name.partition(".")[0], str(vars(module).get("__file__") if type(module) is ModuleType else "")
-        library = top in sys.stdlib_module_names or "site-packages" in file or "dist-packages" in file
-        if file.endswith(".py") and module.__name__ == name and not library and not _installed(top):
-            own.append(module)
-    return own
+def _is_own(name: str, module: object) -> bool:
+    """Whether it comes neither with Python nor from an installed package."""
+    if type(module) is not ModuleType or vars(module).get("__name__") != name:
+        return False
+    top, file = name.partition(".")[0], str(vars(module).get("__file__"))
+    library = top in sys.stdlib_module_names or "site-packages" in file or "dist-packages" in file
+    return file.endswith(".py") and not library and not _installed(top)
 
 
 @functools.cache
