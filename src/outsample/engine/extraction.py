@@ -10,6 +10,7 @@ import numpy as np
 from outsample import threads
 from outsample.cache import Arrays
 from outsample.data.kind import Inputs
+from outsample.data.media import content
 from outsample.engine import batching, shipping
 from outsample.engine.workers import Workers
 from outsample.models.base import Network
@@ -59,7 +60,8 @@ def results(workers: Workers, model: Network, inputs: Inputs, rows: np.ndarray, 
 def _parts(stored: Iterator[Any], size: int, most: float) -> Iterator[list[Any]]:
     part: list[Any] = []
     weight = 0
-    for batch in threads.chunks(stored, size):
+    # A changed row is made here, since the function that stands for it may hold on to all the data.
+    for batch in threads.ahead(lambda rows: [*map(content, rows)], threads.chunks(stored, size), threads.cores()):
         part += batch
         weight += sum(len(row) if isinstance(row, bytes) else getattr(row, "nbytes", 0) for row in batch)
         if len(part) >= most or weight >= _MOST_BYTES:

@@ -28,8 +28,6 @@ def packed(value: object) -> bytes:
 
     class Pickler(cloudpickle.Pickler):
         def reducer_override(self, item: Any) -> Any:
-            if isinstance(item, functools._lru_cache_wrapper) and not hasattr(item, "__qualname__"):
-                return functools.cache, (item.__wrapped__,)  # pickle looks for its name, and a partial has none
             return _of_torch(item) or super().reducer_override(item)
 
     already = cloudpickle.list_registry_pickle_by_value()
