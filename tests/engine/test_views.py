@@ -61,7 +61,7 @@ def test_the_cache_misses_when_anything_changes(run, tmp_path):
         assert rows(run) == 4
     (root / "ant/0000.png").write_bytes(made.encoded(X[70]))
     outsample.embed(root, (module, prepare))
-    assert rows(run) == 1
+    assert rows(run) == 4  # one row, in a batch that is filled up
 
 
 def test_a_stopped_run_resumes_and_a_damaged_shard_is_redone(run, cache, monkeypatch):

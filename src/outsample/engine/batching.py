@@ -1,26 +1,44 @@
 """A stream of prepared inputs through a network: batched by length where lengths differ, and given back in order."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from outsample import threads
 from outsample.cache import Arrays
+from outsample.engine.memory import Halving
 from outsample.models.base import CUT, Item, Network
 
 _SORTED_BATCHES = 32  # sorted at a time: enough to leave little padding, and little to hold or to lose
 _MOST_ROWS = 256
 
 
-def results(model: Network, items: Iterator[Item], count: int, precision: str) -> Iterator[Arrays]:
-    """The fields of `count` items, in parts."""
+def prepared(model: Network, decode: Callable[[Any], Any], stored: Iterable[Any], size: int) -> Iterator[Item]:
+    prepare, chunks = model.preparer(), threads.chunks(stored, size)
+    work: Callable[[list[Any]], list[Item]] = lambda chunk: [prepare(decode(row)) for row in chunk]  # noqa: E731
+    # On a CPU the network has every core, and a decoding thread would only stall its barriers.
+    for items in map(work, chunks) if model.device == "cpu" else threads.ahead(work, chunks, min(threads.cores(), 16)):
+        yield from items
+
+
+def results(model: Network, items: Iterator[Item], size: int, precision: str) -> Iterator[Arrays]:
+    """The items' fields, in parts. `size` is that of a batch, where all items have one size."""
+
+    def forward(batch: Sequence[Item]) -> Arrays:
+        return next(model.forward(iter([batch]), precision))
+
+    halving = Halving(model.name)
     positions = model.batch_positions(precision)
     if positions is None:
-        yield from _of_one_size(model, items, count, precision)
+        for chunk in threads.chunks(items, size):
+            # The last batch is filled up, since kernels are chosen, and round, by the batch's size.
+            filled = halving.joined(forward, chunk + chunk[-1:] * (size - len(chunk)))
+            yield {name: values[: len(chunk)] for name, values in filled.items()}
         return
-    for window, lengths in _windows(model, items, positions):
+    for window, lengths in windows(model, items, positions):
         groups = by_length(lengths, positions)
-        found = list(model.forward(([window[row] for row in group] for group in groups), precision))
+        found = [halving.joined(forward, [window[row] for row in group]) for group in groups]
         back = np.argsort(np.concatenate(groups))
         fields = {name: np.concatenate([part[name] for part in found])[back] for name in found[0]}
         yield fields | ({CUT: np.array([item[CUT] for item in window], bool)} if model.card.limit else {})
@@ -36,7 +54,7 @@ def by_length(lengths: list[int], positions: int) -> list[list[int]]:
     return groups
 
 
-def _windows(model: Network, items: Iterator[Item], positions: int) -> Iterator[tuple[list[Item], list[int]]]:
+def windows(model: Network, items: Iterator[Item], positions: int) -> Iterator[tuple[list[Item], list[int]]]:
     window, lengths, total = [], [], 0
     for item in items:
         window.append(item)
@@ -47,11 +65,3 @@ def _windows(model: Network, items: Iterator[Item], positions: int) -> Iterator[
             window, lengths, total = [], [], 0
     if window:
         yield window, lengths
-
-
-def _of_one_size(model: Network, items: Iterator[Item], count: int, precision: str) -> Iterator[Arrays]:
-    size = min(model.batch_size(precision), count)
-    # The last batch is filled up, since kernels are chosen, and round, by the batch's size.
-    batches = (chunk + chunk[-1:] * (size - len(chunk)) for chunk in threads.chunks(items, size))
-    for start, found in zip(range(0, count, size), model.forward(batches, precision), strict=True):
-        yield {name: values[: count - start] for name, values in found.items()}

@@ -11,6 +11,7 @@ from outsample.cache import Arrays, Cache
 from outsample.data.images.kind import Images
 from outsample.data.opening import image_store
 from outsample.data.samples import Samples
+from outsample.engine.memory import Halving
 from outsample.errors import InputError
 from outsample.models.base import Network
 from outsample.models.resolve import resolve
@@ -50,13 +51,14 @@ class Masks:
     def _found(self, rows: np.ndarray) -> np.ndarray:
         from outsample.data.images import scenes
 
-        inputs, encoder = self._samples.inputs, self._encoder
+        inputs, encoder, halving = self._samples.inputs, self._encoder, Halving(ENCODER)
 
         def compute(missing: np.ndarray) -> Iterator[Arrays]:
             decoded = map(inputs.decode, inputs.read(rows[missing]))
             with progress.task(f"Finding objects with {ENCODER}", len(missing)) as advance:
                 for images in threads.chunks(decoded, encoder.batch_size("float32")):
-                    yield {"scores": np.stack([*map(foreground, *encoder.patches(images))]).astype(np.float32)}
+                    for patches in halving(encoder.patches, images):
+                        yield {"scores": np.stack([*map(foreground, *patches)]).astype(np.float32)}
                     advance(len(images))
 
         shelf = self._cache.shelf("masks", VERSION, encoder.key)

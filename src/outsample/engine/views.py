@@ -1,18 +1,19 @@
 """A model's embeddings and outputs on some samples, each computed once, on first use."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from outsample import progress, threads
-from outsample.cache import Arrays, Cache, Shelf, digest
+from outsample import progress
+from outsample.cache import Arrays, Cache, Filled, Shelf, digest
 from outsample.data.samples import Samples
 from outsample.data.stores import Spool
-from outsample.engine import batching, precision
+from outsample.engine import batching, extraction, precision
+from outsample.engine.workers import Workers
 from outsample.errors import InputError, unknown
 from outsample.models.base import CUT, OUTPUTS, Item, Model, Network, wrong_kind
 from outsample.models.fitted.adapter import Frozen
@@ -77,6 +78,7 @@ class Engine:
     cache: Cache
     precision: str = "auto"
     prepared: Prepared | None = None
+    workers: Workers = field(default_factory=Workers)
     _shelves: dict[tuple[str, ...], Shelf] = field(default_factory=dict)
     cut: dict[str, dict[int, bool]] = field(default_factory=dict)  # by preprocessing, then by the hash of each row run
 
@@ -106,7 +108,7 @@ class Engine:
             warnings.warn(str(found), stacklevel=3)
 
     def shelf(self, model: Network, inputs: str, dtype: str) -> Shelf:
-        key = model.key, inputs, model.device.partition(":")[0], dtype
+        key = model.key, inputs, self.workers.device(model.device).partition(":")[0], dtype
         if key not in self._shelves:
             self._shelves[key] = self.cache.shelf(*key)
         return self._shelves[key]
@@ -157,28 +159,34 @@ class NetworkView(View):
     def _read(self, name: str, rows: np.ndarray, dtype: str) -> np.ndarray:
         return self._fill(rows, dtype).read(self.model.field(name), self.samples.inputs.hashes[rows])
 
-    def _fill(self, rows: np.ndarray, dtype: str) -> Shelf:
+    def _fill(self, rows: np.ndarray, dtype: str) -> Filled:
         rows, shelf = np.sort(rows), self._engine.shelf(self.model, self._inputs_key, dtype)
         hashes, limited = self.samples.inputs.hashes, self.model.card.limit is not None
         fields = [*map(self.model.field, self._names), *[CUT] * limited]
-        shelf.fill(hashes[rows], fields, lambda missing: self._run(rows[missing], dtype))
+        filled = shelf.fill(hashes[rows], fields, lambda missing: self._run(rows[missing], dtype))
         if limited and len(fresh := rows[~self._counted[rows]]):
             known = self._engine.cut.setdefault(self.model.preprocessing_key, {})
-            known.update(zip(hashes[fresh].tolist(), shelf.read(CUT, hashes[fresh]).tolist(), strict=True))
+            known.update(zip(hashes[fresh].tolist(), filled.read(CUT, hashes[fresh]).tolist(), strict=True))
             self._counted[fresh] = True
-        return shelf
+        return filled
 
     def _run(self, rows: np.ndarray, dtype: str) -> Iterator[Arrays]:
         step = "" if self.model.step is None else f" at step {self.model.step}"
         with progress.task(f"Running {self.model.name}{step}", len(rows)) as advance:
-            size = min(self.model.batch_size(dtype), len(rows))
-            for found in batching.results(self.model, self._prepared(rows, size), len(rows), dtype):
+            for found in self._results(rows, dtype):
                 if not all(np.isfinite(values).all() for values in found.values()):
                     raise InputError(
                         f"{self.model.name}{step} gives NaN or infinity. Check its weights and its inputs."
                     )
                 advance(len(next(iter(found.values()))))
                 yield found
+
+    def _results(self, rows: np.ndarray, dtype: str) -> Iterator[Arrays]:
+        if self._engine.workers.remote:
+            return extraction.results(self._engine.workers, self.model, self.samples.inputs, rows, dtype)
+        # Not by the rows that are missing, or a resumed run would round otherwise than an unbroken one.
+        size = min(self.model.batch_size(dtype), len(self.samples))
+        return batching.results(self.model, self._prepared(rows, size), size, dtype)
 
     def _prepared(self, rows: np.ndarray, size: int) -> Iterator[Item]:
         kept = self._engine.prepared
@@ -193,12 +201,4 @@ class NetworkView(View):
             yield kept.item(key)
 
     def _decoded(self, rows: np.ndarray, size: int) -> Iterator[Item]:
-        inputs, prepare = self.samples.inputs, self.model.preparer()
-        work: Callable[[list[Any]], list[Item]] = lambda chunk: [prepare(inputs.decode(s)) for s in chunk]  # noqa: E731
-        chunks = threads.chunks(inputs.read(rows), size)
-        # On a CPU the network has every core, and a decoding thread would only stall its barriers.
-        done = (
-            map(work, chunks) if self.model.device == "cpu" else threads.ahead(work, chunks, min(threads.cores(), 16))
-        )
-        for arrays in done:
-            yield from arrays
+        return batching.prepared(self.model, self.samples.inputs.decode, self.samples.inputs.read(rows), size)

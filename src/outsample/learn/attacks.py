@@ -8,6 +8,7 @@ import xxhash
 from outsample import progress, threads
 from outsample.cache import Arrays, Cache, derived
 from outsample.data.samples import Samples
+from outsample.engine.memory import Halving
 from outsample.engine.views import View
 from outsample.learn.learners import Trained
 from outsample.learn.predictors import OwnHead, Predictor
@@ -54,12 +55,17 @@ def _layer(view: View, predictor: Predictor, rows: np.ndarray, steps: int, cache
         raise NoGradient("what predicts from its embedding is not a linear probe")
     truth = _truth(targets.task, targets.y[rows], codes)
 
+    halving = Halving(model.name)
+
+    def attacked(batch: Sequence[tuple[object, int]]) -> Arrays:
+        return {"layer": model.attacked([image for image, _ in batch], truth[[row for _, row in batch]], attack)}
+
     def compute(missing: np.ndarray) -> Iterator[Arrays]:
         decoded, size = map(inputs.decode, inputs.read(rows[missing])), model.batch_size("float32")
         with progress.task(f"Attacking {model.name}", len(missing)) as advance:
-            for part, images in zip(threads.chunks(missing, size), threads.chunks(decoded, size), strict=True):
-                yield {"layer": model.attacked(images, truth[part], attack)}
-                advance(len(part))
+            for batch in threads.chunks(zip(decoded, missing, strict=True), size):
+                yield halving.joined(attacked, batch)
+                advance(len(batch))
 
     readout = [None if part is None else _hash(part) for part in (attack.weights, attack.bias)]
     aim = attack.task, steps, attack.strengths, model.field(attack.layer), readout

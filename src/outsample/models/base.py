@@ -141,6 +141,10 @@ class Network(Model):
         """Of a vision transformer: each whole picture's last patch tokens, and the class token's attention to them."""
         raise NotImplementedError
 
+    def moved(self, device: str) -> "Network":
+        """The network for that device of another machine. Pickled, it carries its weights."""
+        raise NotImplementedError
+
     def batch_size(self, precision: str) -> int:
         """Where inputs differ in length, it is for short ones."""
         raise NotImplementedError

@@ -48,6 +48,7 @@ def audit(
     seed: o.Seed = 0,
     device: o.Device = "auto",
     precision: o.Precision = "auto",
+    ray: o.Ray = None,
 ) -> Report:
     """Find out how far a model generalizes: run every check that the data and the model allow."""
     options = dict(locals())

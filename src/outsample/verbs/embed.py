@@ -26,6 +26,7 @@ def embed(
     trust_remote_code: o.TrustRemoteCode = False,
     device: o.Device = "auto",
     precision: o.Precision = "auto",
+    ray: o.Ray = None,
 ) -> "np.ndarray":
     """Write one layer's embeddings, a row for each row of the data. A file that cannot be read gives a row of NaN."""
     options = dict(locals())
@@ -34,11 +35,12 @@ def embed(
     from outsample.cache import Cache
     from outsample.data.screen import unreadable_rows
     from outsample.engine.views import Engine
+    from outsample.engine.workers import Workers
     from outsample.models.resolve import resolve
     from outsample.verbs import outputs, setup
 
     path = None if out is None else outputs.claim_file(Path(out).expanduser(), (".npy", ".parquet"))
-    engine = Engine(Cache.default(), precision)
+    engine = Engine(Cache.default(), precision, workers=Workers.of(options))
     samples, (found, *others) = setup.open_inputs(options, engine.cache)
     if others:
         raise InputError("embed takes one model and one file of weights.")

@@ -46,6 +46,7 @@ def fit(
     seed: o.Seed = 0,
     device: o.Device = "auto",
     precision: o.Precision = "auto",
+    ray: o.Ray = None,
 ) -> "FitReport":
     """Make the classifier on frozen features that generalizes best. Given an earlier one as --model, add classes."""
     options = dict(locals())

@@ -103,4 +103,5 @@ FailOn = Annotated[str | None, Help("Exit with 1 on a finding this severe.", met
 NoExamples = Annotated[bool, Help("Keep your images, texts and file names out of the report.", kind=bool)]
 Seed = Annotated[int, Help("The same seed gives the same report.", metavar="N", kind=int)]
 Device = Annotated[str, Help("Where networks run.", metavar="auto|cpu|cuda|mps")]
+Ray = Annotated[str | None, Help("Run networks on Ray: local, or a cluster's address.", metavar="local|ADDRESS")]
 Precision = Annotated[str, Help("auto takes bfloat16 where it is faster and agrees.", metavar="auto|float32|bfloat16")]

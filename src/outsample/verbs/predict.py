@@ -40,6 +40,7 @@ def predict(
     seed: o.Seed = 0,
     device: o.Device = "auto",
     precision: o.Precision = "auto",
+    ray: o.Ray = None,
 ) -> "pd.DataFrame":
     """Write a table of id, prediction, confidence and abstain, a row for each row of the data. No labels are needed."""
     options = dict(locals())

@@ -87,7 +87,7 @@ def _resolved(study: Study, options: Mapping[str, Any]) -> dict[str, Any]:
         used = {str(study.view(model).precision) for model in networks}
         resolved |= {
             "engine": "torch",
-            "device": networks[0].device,
+            "device": options["device"] if study.engine.workers.remote else networks[0].device,
             "precision": used.pop() if len(used) == 1 else "auto",
         }
     return resolved
@@ -117,7 +117,7 @@ def _data_facts(study: Study) -> list[tuple[str, str]]:
 def _model_facts(study: Study, model: Model) -> list[tuple[str, str]]:
     facts = [("Weights", model.weights.name)] if model.weights else []
     if isinstance(model, Network):
-        facts.append(("Run", f"{study.view(model).precision} on {model.device}"))
+        facts.append(("Run", f"{study.view(model).precision} on {study.engine.workers.device(model.device)}"))
     if cut := study.engine.truncation(model, study.samples):
         facts.append(("Truncated", f"{len(cut.rows):,} of {cut.among:,} rows, at {cut.limit}"))
     return model.card.facts + facts

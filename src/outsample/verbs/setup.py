@@ -12,6 +12,7 @@ from outsample.data.samples import Samples
 from outsample.data.screen import require_labels, screen
 from outsample.data.targets import read_targets
 from outsample.engine.views import Engine, Prepared
+from outsample.engine.workers import Workers
 from outsample.errors import InputError, unknown
 from outsample.learn import heads, metric
 from outsample.models.base import Model, Network
@@ -55,7 +56,7 @@ def open_study(options: Mapping[str, Any]) -> Study:
     check_common(options)
     claim_out(options)
     cache = Cache.default()
-    engine = Engine(cache, options["precision"])
+    engine = Engine(cache, options["precision"], workers=Workers.of(options))
     second = _second_opinion(options, cache)
     samples, models = open_inputs(options, cache, second)
     require_labels(samples)

@@ -17,6 +17,7 @@ from outsample.data.features import is_number
 from outsample.data.samples import Samples
 from outsample.errors import InputError, first_line, listing
 from outsample.models.base import OUTPUTS, Head, Item, Network, wrong_kind
+from outsample.models.networks.carried import Carried
 from outsample.models.networks.plan import VERSION, Plan, Tap
 
 if TYPE_CHECKING:
@@ -138,6 +139,12 @@ class TorchNetwork(Network):
         narrowed.card = replace(self.card, layers=[tap.name for tap in taps if tap.name != OUTPUTS], head=head)
         narrowed._plan = replace(self._plan, card=narrowed.card, taps=taps)
         return narrowed
+
+    def moved(self, device: str) -> "TorchNetwork":
+        moved = copy.copy(self)
+        moved._source = replace(self._source, load=Carried(lambda: self.session.loaded))
+        moved._session, moved._cache, moved._device, moved.device = None, Cache(), device, device
+        return moved
 
     def field(self, layer: str) -> str:
         return next(tap.field for tap in self._plan.taps if tap.name == layer)
