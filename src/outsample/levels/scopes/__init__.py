@@ -1,0 +1,1 @@
+"""Does it rely on the right things?"""
