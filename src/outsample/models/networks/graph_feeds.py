@@ -1,0 +1,190 @@
+"""Feeding sets and graphs to the user's own module, in the form that the parameters of its `forward` ask for."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from outsample.data.graphs.graph import Graph
+from outsample.errors import InputError, listing
+from outsample.models.base import Item
+from outsample.models.networks import batches
+from outsample.models.networks.batches import Batch
+from outsample.models.networks.feeds import Feed, Own
+from outsample.models.networks.loaded import Loaded
+
+MASK = "_mask"  # by which layers are pooled, whether or not the module takes one
+_PARTS = {
+    "mask": ("mask", "node_mask", "attention_mask"),
+    "padding": ("padding_mask", "key_padding_mask", "src_key_padding_mask"),
+    "adjacency": ("adjacency", "adj", "a"),
+    "edge_index": ("edge_index",),
+    "edge_attr": ("edge_attr", "edge_features"),
+    "batch": ("batch",),
+}
+_WHOLE = ("data", "batch", "graph")  # a lone parameter of such a name takes all the parts as one object
+_SHORT, _LONGER_BY = 5, 6
+_LARGEST_TRIED = 2048
+
+
+def as_graph(decoded: Graph | np.ndarray) -> Graph:
+    return decoded if isinstance(decoded, Graph) else Graph.of_set(decoded)
+
+
+@dataclass(frozen=True)
+class GraphFeed(Feed):
+    """What all feeds of sets and graphs share: the widths of the vectors, and made-up rows that have them."""
+
+    features: int
+    edge_features: int
+    is_set: bool
+
+    @staticmethod
+    def widths(example: Graph | np.ndarray) -> tuple[int, int, bool]:
+        return as_graph(example).nodes.shape[1], as_graph(example).edge_values.shape[1], not isinstance(example, Graph)
+
+    def graph(self, decoded: Graph | np.ndarray) -> Graph:
+        features, edge_features, _ = self.widths(decoded)
+        if features != self.features or (edge_features != self.edge_features and as_graph(decoded).edges.size):
+            raise InputError(
+                f"The network takes vectors of {self.features} numbers and edges with {self.edge_features}, and some "
+                f"rows have {features} and {edge_features}. Give all your data the same features."
+            )
+        graph = as_graph(decoded)
+        return replace(graph, edge_features=graph.edge_values.reshape(graph.edges.shape[1], self.edge_features))
+
+    def made_up(self) -> list[Any]:
+        return [self.of_size(size) for size in (_SHORT, _SHORT + _LONGER_BY)]
+
+    def of_size(self, size: int) -> Graph | np.ndarray:
+        """A path. Its numbers are from 0 to 1, so that a module may take them for codes."""
+        rng, path = np.random.default_rng(size), np.array([np.arange(size - 1), np.arange(1, size)])
+        nodes, edges = rng.random((size, self.features), np.float32), np.hstack([path, path[::-1]])
+        values = rng.random((edges.shape[1], self.edge_features), np.float32) if self.edge_features else None
+        return nodes if self.is_set else Graph(nodes, edges, values)
+
+
+@dataclass(frozen=True)
+class Arguments(GraphFeed):
+    names: Mapping[str, str]  # for each part that the module takes, its parameter
+    least: int = _SHORT  # a size that the module runs on
+    fixed: bool = False  # and the only one
+
+    @property
+    def joined(self) -> bool:
+        """As in PyTorch Geometric, a batch is one large graph."""
+        return "edge_index" in self.names or "batch" in self.names
+
+    @property
+    def description(self) -> str:  # type: ignore[override]
+        form = "joined" if self.joined else f"padded to {self.least}" if self.fixed else "stacked"
+        return f"none; rows are {form}, and given as {', '.join(self.names.values())}"
+
+    def made_up(self) -> list[Any]:
+        return [self.of_size(self.least + more * (not self.fixed)) for more in (0, _LONGER_BY)]
+
+    def __call__(self, decoded: Any) -> Item:
+        graph = self.graph(decoded)
+        count = len(graph.nodes)
+        size = self.least if self.fixed else count
+        if count > size:
+            raise InputError(f"The network takes at most {size} items or nodes, and a row has {count}. Drop that row.")
+        item = {"x": np.pad(graph.nodes, ((0, size - count), (0, 0))), "mask": np.arange(size) < count}
+        if self.joined:
+            return item | {"edge_index": graph.edges, "edge_attr": graph.edge_values}
+        for part, values in (("adjacency", np.float32(1)), ("edge_attr", graph.edge_values)):
+            if part in self.names:
+                item[part] = np.zeros((size, size, *values.shape[1:]), np.float32)
+                np.add.at(item[part], tuple(graph.edges), values)
+        return item
+
+    def collate(self, items: Sequence[Item]) -> Batch:
+        rows = [batches.parts(item) for item in items]
+        if self.joined:
+            parts = _joined(rows)
+        elif self.names.keys() & {"mask", "padding"} or len(set(map(batches.shapes, rows))) == 1:
+            parts = dict(batches.collated(rows, {}))  # type: ignore[arg-type]
+        else:
+            raise ValueError("a module with no mask would take padding for items")  # so each size is run apart
+        parts["padding"] = ~parts["mask"]
+        return {MASK: parts["mask"]} | {name: parts[part] for part, name in self.names.items()}
+
+
+def _joined(rows: list[dict[str, np.ndarray]]) -> dict[str, torch.Tensor]:
+    sizes = np.array([len(row["x"]) for row in rows])
+    starts = np.cumsum(sizes) - sizes
+    parts = {
+        "x": np.concatenate([row["x"] for row in rows]),
+        "edge_index": np.hstack([row["edge_index"] + start for row, start in zip(rows, starts, strict=True)]),
+        "edge_attr": np.concatenate([row["edge_attr"] for row in rows]),
+        "batch": np.repeat(np.arange(len(rows)), sizes),
+        "mask": np.arange(sizes.max()) < sizes[:, None],
+    }
+    return {name: torch.from_numpy(values) for name, values in parts.items()}
+
+
+def loaded(module: nn.Module, preprocessing: Any, example: Graph | np.ndarray) -> Loaded:
+    widths = GraphFeed.widths(example)
+    if preprocessing is not None:
+        return Loaded(module, Own(preprocessing, Arguments(*widths, {}).made_up()))
+    feed = Arguments(*widths, _names(module, *widths[1:]))
+    return Loaded(module, feed if feed.joined else _sized(module, feed))
+
+
+def _names(module: nn.Module, edge_features: int, is_set: bool) -> dict[str, str]:
+    first, *others = [*inspect.signature(module.forward).parameters.values()] or [None]
+    if first is None or first.kind not in (first.POSITIONAL_OR_KEYWORD, first.KEYWORD_ONLY):
+        raise InputError(f"The forward() of {type(module).__name__} must name its parameters, as in (x, mask).")
+    if first.name in _WHOLE and not others and not is_set:
+        module.register_forward_pre_hook(_as_one_object)
+        # Under other names than the parameter's, so that the module is given the whole mapping.
+        return {part: f"data.{part}" for part in ("x", "edge_index", "batch", *["edge_attr"] * bool(edge_features))}
+    names = {"x": first.name}
+    for other in others:
+        part = next((part for part, known in _PARTS.items() if other.name.casefold() in known), None)
+        optional = other.default is not other.empty or other.kind in (other.VAR_KEYWORD, other.VAR_POSITIONAL)
+        if part and (part != "edge_attr" or edge_features or not optional):
+            names[part] = other.name
+        elif not optional:
+            raise InputError(
+                f"The forward() of {type(module).__name__} needs {other.name!r}, which is none of "
+                f"{listing(known[0] for known in _PARTS.values())}. Rename it, or give a (module, preprocessing) pair."
+            )
+    if "edge_index" in names and ("batch" not in names or "adjacency" in names):
+        raise InputError(
+            f"The forward() of {type(module).__name__} takes edge_index, so it must also take batch, which says to "
+            "which graph each node belongs, and no adjacency."
+        )
+    return names
+
+
+def _as_one_object(_: nn.Module, args: tuple[Any, ...]) -> tuple[Any]:
+    parts = {name.removeprefix("data."): value for name, value in args[0].items()}
+    return (SimpleNamespace(**{"edge_attr": None} | parts, num_graphs=int(parts["batch"][-1]) + 1),)
+
+
+def _sized(module: nn.Module, feed: Arguments) -> Arguments:
+    """A module that flattens its input runs on one size only, and nothing but trying tells which."""
+    device = next(module.parameters(), torch.empty(0)).device
+
+    def runs(size: int) -> bool:
+        batch = batches.each(feed.collate([feed(feed.of_size(size))]), lambda x: x.to(device))
+        try:
+            with torch.inference_mode():
+                batches.call(module, batch)
+        except Exception:  # if no size runs, the error is met again, and reported, when the network is traced
+            return False
+        return True
+
+    largest = _LARGEST_TRIED // (4 if feed.names.keys() & {"adjacency", "edge_attr"} else 1)
+    least = next(filter(runs, [*range(_SHORT, largest + 1), *range(1, _SHORT)]), None)
+    if least is None:
+        return feed
+    if runs(least + _LONGER_BY):
+        return replace(feed, least=least)
+    return replace(feed, least=next(size for size in range(least + _LONGER_BY, 0, -1) if runs(size)), fixed=True)
