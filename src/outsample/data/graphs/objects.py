@@ -109,7 +109,7 @@ def are_sets(cells: Iterable[Any]) -> bool:
 
 def with_plain_labels(table: Table) -> Table:
     """Hugging Face and PyTorch Geometric keep a graph's one label in a list, which would read as several."""
-    if "y" not in table.frame or "edge_index" not in table.frame or table.frame["y"].dtype != object:
+    if "y" not in table.frame or table.frame["y"].dtype != object or {"edge_index", "edges"}.isdisjoint(table.frame):
         return table
     cells = [array(cell).ravel() for cell in table.frame["y"]]
     if all(len(cell) == 1 for cell in cells):

@@ -1,7 +1,7 @@
 """Images behind the `Inputs` interface."""
 
 import io
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from outsample.cache import Arrays, Cache, Filled, Shelf, derived
 from outsample.data.images import decode, dicom, edits, traits
 from outsample.data.kind import Inputs, Pairs
 from outsample.data.stores import Store
-from outsample.data.transforms import Own, Transform, keys, users
+from outsample.data.transforms import Own, Transform
 from outsample.exhibits import Example
 
 EXAMPLE_SIDE = 96
@@ -100,19 +100,9 @@ class Images(Inputs):
         return self._edited(rows[:, None], edit, seeds + severities.astype(np.uint64), side)
 
     def transforms(self, own: Own) -> dict[str, Transform]:
-        from outsample.data.images.transforms import KINDS, Changed, is_grey, spooled
+        from outsample.data.images import transforms
 
-        def make(name: str, rows: np.ndarray, seed: int) -> "Images":
-            changed = keys(self, rows, name, seed)
-            made = self._of(Changed(self.take(rows), KINDS[name].change, changed), len(rows))
-            made.hashes = np.where(name == "colour" and is_grey(self.raw(rows)), self.hashes[rows], changed)
-            return made
-
-        def build(images: Iterable[Any]) -> "Images":
-            return self._of(store := spooled(images), len(store))
-
-        known = {n: Transform(k.wording, partial(make, n), k.motion, usual=k.usual) for n, k in KINDS.items()}
-        return known | users(self, build, own)
+        return transforms.of(self, lambda store, rows, _: Images(store, rows, Cache()), own)
 
     def masks(self, rows: np.ndarray) -> np.ndarray:
         from outsample.data.images import scenes
@@ -154,12 +144,9 @@ class Images(Inputs):
     ) -> "Images":
         """Their hashes say how they are made, so that a cached row is never made again."""
         store = edits.Edits(self.read, sources, edit, side or USUAL_SIDE)  # type: ignore[arg-type]
-        made = self._of(store, len(sources))
+        made = Images(store, np.arange(len(sources)), self._cache, self._shelf)
         made.hashes = derived(keys, EDITS_VERSION, store.side)
         return made
-
-    def _of(self, store: Store, count: int) -> "Images":
-        return Images(store, np.arange(count), self._cache, self._shelf)
 
     def _look(self, field: str, rows: np.ndarray) -> np.ndarray:
         return self._fill("Checking images", rows, traits.FIELDS, traits.look).read(field)

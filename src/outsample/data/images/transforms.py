@@ -12,8 +12,8 @@ from PIL import Image
 
 from outsample.data.images import decode
 from outsample.data.kind import Inputs
-from outsample.data.stores import Spool
-from outsample.data.transforms import Change, Motion
+from outsample.data.stores import Spool, Store
+from outsample.data.transforms import Change, Motion, Own, Transform, keys, users
 
 SHIFT, DEGREES, ZOOM, HUE = 1 / 16, 15, 1.2, 30
 GREY = 2.5 / 255  # JPEG leaves a grey picture this trace of colour
@@ -107,7 +107,7 @@ KINDS = {
 
 
 @dataclass(frozen=True)
-class Changed:
+class _Changed:
     """A store of functions that make the pictures, so that a cached row is never made again."""
 
     source: Inputs
@@ -122,11 +122,11 @@ class Changed:
         return self.change(self.source.decode(stored), np.random.default_rng(key))
 
 
-def is_grey(thumbnails: np.ndarray) -> np.ndarray:
+def _is_grey(thumbnails: np.ndarray) -> np.ndarray:
     return np.ptp(thumbnails.reshape(len(thumbnails), -1, 3), axis=2).max(axis=1) < GREY
 
 
-def spooled(images: Iterable[Any]) -> Spool:
+def _spooled(images: Iterable[Any]) -> Spool:
     """A store of the pictures that a user's function gave."""
     spool = Spool()
     for image in images:
@@ -135,3 +135,17 @@ def spooled(images: Iterable[Any]) -> Spool:
             raise ValueError(f"it must return a picture or an array, not {type(image).__name__}")
         spool.append(array)
     return spool
+
+
+def of(images: Inputs, like: Callable[[Store, np.ndarray, None], Inputs], own: Own) -> dict[str, Transform]:
+    def make(name: str, rows: np.ndarray, seed: int) -> Inputs:
+        drawn = keys(images, rows, name, seed)
+        made = like(_Changed(images.take(rows), KINDS[name].change, drawn), np.arange(len(rows)), None)
+        made.hashes = np.where(name == "colour" and _is_grey(images.raw(rows)), images.hashes[rows], drawn)
+        return made
+
+    def build(results: Iterable[Any]) -> Inputs:
+        return like(store := _spooled(results), np.arange(len(store)), None)
+
+    known = {name: Transform(k.wording, partial(make, name), k.motion, usual=k.usual) for name, k in KINDS.items()}
+    return known | users(images, build, own)
