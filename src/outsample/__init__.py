@@ -15,11 +15,13 @@ from outsample.verbs.split import split
 from outsample.verbs.tracker import Tracker
 
 if TYPE_CHECKING:
+    from outsample.data.graphs.graph import Graph
     from outsample.stats.adjustment import adjusted_gap
     from outsample.stats.separation import generalization_index
     from outsample.verbs.predictor import Predictor, load
 
 __all__ = [
+    "Graph",
     "InputError",
     "Predictor",
     "Report",
@@ -43,6 +45,8 @@ def __getattr__(name: str) -> Any:
         return import_module("outsample.stats.adjustment").adjusted_gap
     if name == "generalization_index":
         return import_module("outsample.stats.separation").generalization_index
+    if name == "Graph":
+        return import_module("outsample.data.graphs.graph").Graph
     if name in ("Predictor", "load"):
         return getattr(import_module("outsample.verbs.predictor"), name)
     if name == "__version__":

@@ -10,6 +10,7 @@ from scipy import special
 
 from outsample.data import cell_noise
 from outsample.data.kind import Inputs
+from outsample.data.transforms import Own, Transform, of_table
 from outsample.exhibits import Example
 
 COINCIDENCES = (1e-2, 1e-4, 1e-6, 1e-9)  # how many equals chance may give a row, from lenient to strict
@@ -136,6 +137,9 @@ class Features(Inputs):
     def corrupted(self, rows: np.ndarray, name: str, severities: np.ndarray, seed: int, side: int | None) -> "Features":
         part = self.features(rows)
         return Features(cell_noise.corrupt(part, self._frame, row_hashes(part), name, severities, seed))
+
+    def transforms(self, own: Own) -> dict[str, Transform]:
+        return of_table(self, Features, own)
 
     def copy_keys(self) -> np.ndarray:
         """Equal rows count as copies only where they are too particular to be equal by coincidence.

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from outsample.data.transforms import Own, Transform
 from outsample.exhibits import Example
 
 
@@ -89,6 +90,10 @@ class Inputs(ABC):
     def corrupted(self, rows: np.ndarray, name: str, severities: np.ndarray, seed: int, side: int | None) -> "Inputs":
         """Each row at its severity. `side` is that of the model's input, where it has one."""
         raise NotImplementedError
+
+    def transforms(self, own: Own) -> dict[str, Transform]:
+        """The changes that leave an input's meaning alone, and then the user's `own`."""
+        return {}
 
     def masks(self, rows: np.ndarray) -> np.ndarray:
         """These inputs read as masks, true on the object; empty where object and background cannot be parted."""

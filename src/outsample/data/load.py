@@ -12,8 +12,10 @@ import pandas as pd
 from outsample.cache import Cache
 from outsample.data import columns, labels, recognise, splits
 from outsample.data.features import Features, is_number
+from outsample.data.graphs import reading as graphs
 from outsample.data.images import dicom
 from outsample.data.images.kind import Images
+from outsample.data.kind import Inputs
 from outsample.data.opening import file_paths, open_column
 from outsample.data.opening import image_store as image_store
 from outsample.data.samples import Samples
@@ -48,10 +50,11 @@ def load(
     group = named.pop("group") if by_patient and not columns.find(dicom.PATIENT, table.order) else None
     roles = recognise.roles_in(table, {**named, "output": results(table)})
 
-    found = recognise.input_column(table, roles, options.get("kind"))
+    inputs: Inputs | None = graphs.find(table, roles, options.get("kind"))
+    found = None if inputs else recognise.input_column(table, roles, options.get("kind"))
     if found:
         inputs, roles["input"] = open_column(table, found, cache), [found.column]
-    else:
+    elif inputs is None:
         inputs = _features(table, roles, lenient=bool(options.get("lenient")))
         roles["input"] = inputs.columns
         if "model" in options and not options["model"]:

@@ -16,6 +16,8 @@ from outsample import progress
 from outsample.data import recognise, tables
 from outsample.data.audio import decode as audio
 from outsample.data.folders import holds_tables, list_folder
+from outsample.data.graphs import objects as graphs
+from outsample.data.graphs import tu
 from outsample.data.images import decode
 from outsample.data.labels import FLAG
 from outsample.data.stores import Spool, Spooled
@@ -25,11 +27,15 @@ from outsample.errors import InputError
 
 FORMS = "a folder, a table file, a pandas, Arrow or Hugging Face table, a torch Dataset, or arrays (X, y)"
 FILE = "file"  # the column that says which of a glob's files a row is from; it is there only if an option names it
-_INPUT_NAMES = ("image", "pixel_values", "img", "audio", "text", "input", "x")
+_INPUT_NAMES = ("image", "pixel_values", "img", "audio", "text", "set", "points", "input", "x")
 _USUAL_RATES = {2000, 4000, 8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000, 88200, 96000, 192000}
 
 
 def open_source(data: Any, *, by_file: bool = False) -> Table:
+    return graphs.with_plain_labels(_opened(data, by_file))
+
+
+def _opened(data: Any, by_file: bool) -> Table:
     if isinstance(data, str | os.PathLike):
         return _from_path(Path(data).expanduser(), by_file)
     table = data if isinstance(data, Table) else tables.from_object(data)
@@ -64,6 +70,8 @@ def with_column(table: Table, name: str, values: Any) -> Table:
 
 
 def _from_path(path: Path, by_file: bool) -> Table:
+    if path.is_dir() and (frame := tu.read_folder(path)) is not None:
+        return _table(frame, str(path))
     if path.is_dir() and holds_tables(path):
         return replace(_from_path(Path(glob.escape(str(path)), "*.txt"), by_file), source=str(path))
     if path.is_dir():
@@ -130,6 +138,8 @@ def _frame(columns: dict[str, Any]) -> pd.DataFrame:
 def _inputs_frame(inputs: Any) -> pd.DataFrame:
     if not len(inputs):
         raise InputError("The data has no rows.")
+    if (frame := graphs.frame_of(inputs)) is not None:
+        return frame
     first = _plain(inputs[0])
     first = next((cell for cell in inputs[:50] if isinstance(cell, str)), first)  # the first text may be missing
     if isinstance(first, str | os.PathLike):
@@ -160,7 +170,7 @@ def _from_dataset(dataset: Any) -> Table:
         if pair := audio.with_rate(value):
             spool.append(np.asarray(_plain(pair[0])))
             value = Spooled(spool, len(spool) - 1), pair[1]
-        elif np.ndim(value) > 1:
+        elif not graphs.is_graph(value) and np.ndim(value) > 1:
             spool.append(value)
             value = Spooled(spool, len(spool) - 1)
         for name, cell in [("inputs", value), *rest]:
@@ -173,6 +183,8 @@ def _from_dataset(dataset: Any) -> Table:
 
 def _fields(item: Any) -> dict[str, Any]:
     """One item's values by name, its input first."""
+    if graphs.is_graph(item):
+        return {"graph": item}
     if isinstance(item, Mapping):
         name = next((name for name in _INPUT_NAMES if name in item), None)
         if name is None:

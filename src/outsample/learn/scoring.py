@@ -87,6 +87,8 @@ class Scoring:
             return f"{what}, on the {scored} {role} rows."
         assert self.learner
         what = f"a linear probe on its frozen `{self.learner.layer}` layer, fitted" if self.learner.layer else "fitted"
+        if model.untrained:
+            what = f"an untrained network, with random weights, and {what}"
         if self.learner.layer and model.card.head:
             what = f"not its own head but {what}"
         kept = [f"`{', '.join(samples.roles['group'])}` kept apart"] if samples.group is not None else []

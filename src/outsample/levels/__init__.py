@@ -3,6 +3,7 @@
 from outsample.levels.distributions import background, corruptions, shift, subgroups
 from outsample.levels.domains import domains, drift
 from outsample.levels.samples import capacity, cross_validation, leaks, population, score, shortcuts
+from outsample.levels.scopes import invariance
 from outsample.levels.tasks import checkpoints, few_shot, incremental, unseen
 
 CHECKS = (
@@ -22,4 +23,5 @@ CHECKS = (
     few_shot.CHECK,
     incremental.CHECK,
     checkpoints.CHECK,
+    invariance.CHECK,
 )

@@ -67,6 +67,7 @@ class Model:
     reads_table: bool = False  # it takes its columns from the table itself, as they were read
     weights: Path | None = None  # the user's own file of them
     side: int | None = None  # the longer one of the pictures that it takes, once they are prepared
+    untrained = False  # its weights are known to be random
     knows_its_rows = False  # and its classes: outsample fitted it, and kept a record
 
     def columns(self, table: Table) -> list[str]:

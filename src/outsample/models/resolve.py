@@ -19,7 +19,7 @@ from outsample.models import estimators, stored
 from outsample.models.base import Model
 from outsample.models.committee import Committee
 from outsample.models.fitted.adapter import open_predictor
-from outsample.models.networks import checkpoints
+from outsample.models.networks import built_in, checkpoints
 from outsample.models.networks.adapter import Source, TorchNetwork
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ def resolve(given: Any, options: Mapping[str, Any], cache: Cache) -> list[Model]
         for file, step in zip(files, _steps(files), strict=True) if files else [(None, None)]:
             models.append(TorchNetwork(name, found(file), layers, device, cache))
             models[-1].step, models[-1].weights = step, file
+            models[-1].untrained = file is None and isinstance(spec, str) and spec in built_in.KINDS
     return models
 
 
@@ -89,6 +90,8 @@ def _open(
             return estimators.Boosting()
         if text == Committee.name:
             return Committee()
+        if text in built_in.KINDS:
+            return partial(built_in.source, text, trust.pickle)
         if form in stored.FORMS and rest:
             return stored.Stored(name, text, separator)
         if form == "sklearn" and rest:
@@ -114,12 +117,14 @@ def _open(
 
 
 def _from_object(spec: Any, file: Path | None, trust: checkpoints.Trust, kind: str, example: Any) -> "Loaded":
-    from outsample.models.networks import families, loaded, weights
+    from outsample.models.networks import families, graph_feeds, loaded, weights
 
     module, preprocessing = spec if _is_pair(spec) else (spec, None)
     module = loaded.private_copy(module)
     if file:
         weights.load_into(module, weights.read(file, trust_pickle=trust.pickle), resize=False)
+    if kind in ("set", "graph"):
+        return graph_feeds.loaded(module, preprocessing, example)
     return families.from_module(module, preprocessing, kind=kind)
 
 

@@ -30,6 +30,7 @@ def audit(
     ways: o.Ways = None,
     shots: o.Shots = None,
     episodes: o.Episodes = None,
+    invariant: o.Invariant = None,
     second_opinion: o.SecondOpinion = None,
     weights: o.Weights = None,
     classes: o.Classes = None,

@@ -53,6 +53,9 @@ Adjust = Annotated[Names, Help("Confounders to hold fixed when groups are compar
 Ways = Annotated[int | None, Help("The classes in a few-shot episode; 5 by default.", "Checks", "N", int)]
 Shots = Annotated[Names | int, Help("The examples of each class; 1,5 by default.", "Checks", "A,B", list[str])]
 Episodes = Annotated[int | None, Help("The episodes for every few-shot figure.", "Checks", "N", int)]
+Invariant = Annotated[
+    Any, Help("Changes that must not matter: mirror, case and so on, or file.py:function.", "Checks", "A,B", list[str])
+]
 
 Models = Annotated[
     Any,

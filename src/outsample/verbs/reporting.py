@@ -160,6 +160,12 @@ def _remarks(study: Study) -> Result:
         )
         result.find("possible-group", "info", message, column="PatientID")
     for model in study.models:
+        if model.untrained:
+            message = (
+                f"The network behind {model.name} is untrained: its weights are random, and only what reads them out "
+                "is fitted. Its figures are a baseline. Fit it with `outsample train`, and audit that run folder."
+            )
+            result.find("untrained-network", "info", message, model=model.name)
         if dict(model.card.facts).get("Preprocessing", "").startswith("assumed"):
             message = (
                 f"{model.name} does not say how its images are prepared, so the usual resizing and normalisation are "

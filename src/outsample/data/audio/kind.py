@@ -10,10 +10,11 @@ import pandas as pd
 import xxhash
 
 from outsample.cache import Cache, derived
-from outsample.data.audio import corruptions, decode, shown, traits
+from outsample.data.audio import corruptions, decode, shown, traits, transforms
 from outsample.data.audio.sound import Sound
 from outsample.data.media import Media, content
 from outsample.data.stores import Store
+from outsample.data.transforms import Own, Transform
 from outsample.exhibits import Example
 
 VERSION = 1  # raise it when a measure, a sketch or an edit would now give other numbers
@@ -67,6 +68,9 @@ class Recordings(Media):
             return partial(corruptions.corrupt, name=name, severity=severities[place], seed=int(seeds[place]))
 
         return self.edited(rows, edit, seeds + severities.astype(np.uint64))
+
+    def transforms(self, own: Own) -> dict[str, Transform]:
+        return transforms.of(self, self._like, own)
 
     def edited(self, rows: np.ndarray, edit: Callable[[int], Edit], keys: np.ndarray) -> "Recordings":
         """`edit(place)` changes `rows[place]`, when it is needed. Two places share a key only if they end up alike."""

@@ -8,7 +8,8 @@ import xxhash
 
 from outsample.cache import derived
 from outsample.data.kind import Inputs
-from outsample.data.text import corruptions, words
+from outsample.data.text import corruptions, transforms, words
+from outsample.data.transforms import Own, Transform
 from outsample.exhibits import Example
 
 RAW_WIDTH = 1024
@@ -70,6 +71,9 @@ class Texts(Inputs):
     def corrupted(self, rows: np.ndarray, name: str, severities: np.ndarray, seed: int, side: int | None) -> "Texts":
         each = zip(self._texts[rows], severities, derived(self.hashes[rows], name, seed), strict=True)
         return Texts(corruptions.corrupt(text, name, severity, int(own)) for text, severity, own in each)
+
+    def transforms(self, own: Own) -> dict[str, Transform]:
+        return transforms.of(self, Texts, own)
 
     @cached_property
     def _plain(self) -> np.ndarray:

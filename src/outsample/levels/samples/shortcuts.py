@@ -35,6 +35,8 @@ SOURCES = {
     "compression": Source("JPEG quality", "Save every class in the same way, from originals if you can."),
     "colour_mode": Source("colour mode", "Convert all images to grey, or collect every class in colour."),
     "border": Source("border colour", "Crop frames and marks away, or vary the backgrounds.", 0.98),
+    "items": Source("the number of items", "If it comes of how the sets were collected, sample them alike.", 0.98),
+    "nodes": Source("the number of nodes", "If it comes of how the graphs were collected, sample them alike.", 0.98),
     "missing": Source("which values are missing", "Check that the gaps do not arise after the label is known.", 0.95),
     "domain": Source("the domain", "Collect every class from every domain, or compare classes within one."),
 }

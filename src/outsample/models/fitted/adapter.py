@@ -36,6 +36,7 @@ class Frozen(Model):
         """
         self.name, self.saved, self.parts, self.given, self.checked = name, saved, list(parts), given, checked
         self.knows_its_rows = bool(len(saved.used))
+        self.untrained = any(part.untrained for part in parts)
         self.reads_table = all(part.reads_table for part in parts)
         facts = [("Backbone", b.name + (f" at {b.revision}" if b.revision else "")) for b in saved.backbones]
         facts += [("Fitted for", saved.goal), ("Recipe", saved.recipe["description"])]
