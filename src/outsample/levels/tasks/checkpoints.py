@@ -1,6 +1,7 @@
 """`checkpoints`: the score and g through training, and whether generalization peaked before the end."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,31 @@ class Snapshot:
     layers: dict[str, Separation]  # on the unseen classes
     seen_layers: dict[str, Separation]
     best: Best[str] | None
+
+    def to_json(self) -> dict[str, Any]:
+        def plain(part: object) -> list[Any]:
+            return [value.tolist() if isinstance(value, np.ndarray) else value for value in vars(part).values()]
+
+        return {
+            "step": self.step,
+            "rows": self.rows.tolist(),
+            "predictions": self.predictions and plain(self.predictions),
+            "figures": {name: [None if x is None else float(x) for x in it] for name, it in self.figures.items()},
+            "layers": [{name: plain(it) for name, it in side.items()} for side in (self.layers, self.seen_layers)],
+        }
+
+    @staticmethod
+    def from_json(value: dict[str, Any], unseen: Classes | None) -> "Snapshot":
+        def scores(nmi: Any, ami: Any, knn: Any, clusters: Any, choice: float, held_out: Any) -> Separation:
+            figures = Estimate(*nmi), Estimate(*ami), Estimate(*knn)
+            return Separation(*figures, np.array(clusters, int), choice, np.array(held_out, int))
+
+        layers, seen_layers = ({name: scores(*it) for name, it in side.items()} for side in value["layers"])
+        answers = value["predictions"] and [None if part is None else np.array(part) for part in value["predictions"]]
+        figures = {name: Estimate(*it) for name, it in value["figures"].items()}
+        best = unseen.best(layers) if unseen and layers else None
+        rows = np.array(value["rows"], int)
+        return Snapshot(value["step"], rows, answers and Predictions(*answers), figures, layers, seen_layers, best)
 
 
 def snapshot(study: Study, model: Model, step: int) -> Snapshot:
@@ -72,7 +98,8 @@ def run(study: Study) -> Result:
     return summarize(study, snapshots)
 
 
-def summarize(study: Study, snapshots: list[Snapshot]) -> Result:
+def summarize(study: Study, snapshots: list[Snapshot], kept: int | None = None) -> Result:
+    """`kept` is the position of the checkpoint that `train` keeps. Otherwise the last is the one in use."""
     result, name = Result("checkpoints"), study.models[0].name
     unseen, seen, steps = unseen_classes(study), seen_classes(study), [snapshot.step for snapshot in snapshots]
     sizes = {"unseen": len(unseen.rows) if unseen else 0, "seen": len(seen.rows) if seen else 0}
@@ -103,9 +130,10 @@ def summarize(study: Study, snapshots: list[Snapshot]) -> Result:
     ]
     marks = []
     if snapshots[0].predictions is not None:
-        marks.append((f"best {study.scorer.title}", _best_score(study, snapshots, result)))
+        marks.append((f"best {study.scorer.title}", _best_score(study, snapshots, kept, result)))
     if unseen and snapshots[0].best:
-        marks.append(("best g", _best_g(study, unseen, snapshots, result)))
+        marks.append(("best g", _best_g(study, unseen, snapshots, kept, result)))
+    marks += [] if kept is None else [("kept", kept)]
     result.exhibits.append(Curves("Through training", "step", "score", steps, series, marks=marks))
     if snapshots[0].layers:
         shown = [snapshots[index] for index in np.unique(np.linspace(0, len(snapshots) - 1, 6).round().astype(int))]
@@ -117,9 +145,10 @@ def summarize(study: Study, snapshots: list[Snapshot]) -> Result:
         )
     rows: list[list[Cell]] = [[_named(study, shot.step), *shot.figures.values()] for shot in snapshots]
     result.exhibits.append(Table("Every checkpoint", ["Step", *snapshots[0].figures], rows, folded=True))
+    used = "the last" if kept is None else "the kept"
     result.notes.append(
-        "One half of the rows chooses the best checkpoint, and the other half confirms it against the last. "
-        "The other checks are of the last checkpoint."
+        f"One half of the rows chooses the best checkpoint, and the other half confirms it against {used} one. "
+        f"The other checks are of {used} checkpoint."
     )
     return result
 
@@ -130,31 +159,33 @@ def _named(study: Study, step: int) -> str:
     return f"{step} ({files[0].name})" if files else str(step)
 
 
-def _best_g(study: Study, unseen: Classes, snapshots: list[Snapshot], result: Result) -> int:
+def _best_g(study: Study, unseen: Classes, snapshots: list[Snapshot], kept: int | None, result: Result) -> int:
     name = study.models[0].name
     chosen = [shot.layers[shot.best.confirmed_layer] for shot in snapshots if shot.best]
     index = max(reversed(range(len(chosen))), key=lambda index: chosen[index].choice)
-    shot, last, count = snapshots[index], snapshots[-1], np.count_nonzero(~unseen.first_half)
+    used = -1 if kept is None else kept
+    shot, last, count = snapshots[index], snapshots[used], np.count_nonzero(~unseen.first_half)
     result.measure("best_step", shot.step, count, model=name)
     result.measure("g_confirmed_best", shot.figures["g_confirmed"], count, model=name)
     result.summary.append(
         f"Unseen classes separate best at step {_named(study, shot.step)}: confirmed g {shot.figures['g_confirmed']}."
     )
     if shot is not last:
-        fall = unseen.difference(chosen[index], chosen[-1])
-        result.summary[-1] += f" At the last step it is {number(last.figures['g_confirmed'].value)}."
+        fall = unseen.difference(chosen[index], chosen[used])
+        which = "last" if kept is None else "kept"
+        result.summary[-1] += f" At the {which} step it is {number(last.figures['g_confirmed'].value)}."
         if fall.value > SMALLEST_FALL and fall.above(0, study.alpha):
+            advice = "keep the earlier checkpoint" if kept is None else "try `--select g`, `--freeze` or a lower `--lr`"
+            change = "had lost" if shot.step < last.step else "was still behind by"
             message = (
-                f"{name} separated unseen classes best at step {_named(study, shot.step)}. By step "
-                f"{last.step} it had lost "
-                f"{fall.estimate()} in AMI, on rows that did not choose the step. For new classes, keep the "
-                "earlier checkpoint."
+                f"{name} separated unseen classes best at step {_named(study, shot.step)}. By step {last.step} it "
+                f"{change} {fall.estimate()} in AMI, on rows that did not choose the step. For new classes, {advice}."
             )
             result.find("generalization-peaked", "warning", message, model=name, step=shot.step)
     return index
 
 
-def _best_score(study: Study, snapshots: list[Snapshot], result: Result) -> int:
+def _best_score(study: Study, snapshots: list[Snapshot], kept: int | None, result: Result) -> int:
     scorer, name, samples, rows = study.scorer, study.models[0].name, study.samples, snapshots[0].rows
     y, units = samples.targets.y[rows], samples.units.take(rows)
     strata = np.unique(samples.targets.strata()[rows], return_inverse=True)[1]
@@ -163,7 +194,8 @@ def _best_score(study: Study, snapshots: list[Snapshot], result: Result) -> int:
     answers = [shot.predictions for shot in snapshots if shot.predictions is not None]
     choices = np.nan_to_num([scorer.sign * scorer(y[first], answer.take(first)) for answer in answers], nan=-np.inf)
     index = len(choices) - 1 - int(choices[::-1].argmax())
-    step, best, last = snapshots[index].step, answers[index].take(second), answers[-1].take(second)
+    used = -1 if kept is None else kept
+    step, best, last = snapshots[index].step, answers[index].take(second), answers[used].take(second)
     confirmed = scorer.estimate(y[second], best, units.take(second))
     result.measure("best_step", step, len(first), model=name, method=scorer.name)
     result.measure(f"{scorer.name}_best", confirmed, len(second), model=name)
@@ -172,10 +204,11 @@ def _best_score(study: Study, snapshots: list[Snapshot], result: Result) -> int:
     )
     fall = scorer.advantage(y[second], best, last, units.take(second))
     if fall.value > SMALLEST_FALL * scorer.scale(y) and fall.above(0, study.alpha):
+        advice = "Keep the earlier checkpoint, or stop sooner." if kept is None else "Try another `--select` rule."
+        change = "had worsened" if step < snapshots[used].step else "was still behind"
         message = (
             f"The {scorer.title} of {name} was best at step {_named(study, step)}, and by step "
-            f"{snapshots[-1].step} had worsened by "
-            f"{fall.estimate()}, on rows that did not choose the step. Keep the earlier checkpoint, or stop sooner."
+            f"{snapshots[used].step} {change} by {fall.estimate()}, on rows that did not choose the step. {advice}"
         )
         result.find("generalization-peaked", "warning", message, model=name, step=step, method=scorer.name)
     return index

@@ -1,0 +1,1 @@
+"""Fine-tuning: one loop for every network and every objective."""

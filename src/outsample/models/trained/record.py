@@ -1,0 +1,69 @@
+"""What a trained run folder says of its network, beside the weights. Every later release must go on reading this."""
+
+import io
+import json
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+
+import numpy as np
+
+from outsample.data.samples import Samples
+from outsample.errors import InputError, first_line
+from outsample.models.fitted.saved import Backbone
+
+FORMAT = 1
+JSON_NAME, ROWS_NAME, WEIGHTS_NAME, CONFIG_NAME = "trained.json", "trained-rows.npy", "model.safetensors", "config.json"
+_MOSTLY_DISTINCT = 0.99
+
+
+@dataclass(frozen=True)
+class Record:
+    task: str | None  # None for a network that was trained without labels, and so has no head
+    classes: list[str]  # in the order of the head's outputs
+    inputs: list[str]  # of a table, in the order that the network receives them
+    description: str
+    # The code or preprocessing that it cannot run without; None where the folder is a whole checkpoint.
+    origin: Backbone | None
+    used: np.ndarray  # content hashes of the rows that it was trained or chosen on
+
+    @property
+    def width(self) -> int:
+        return 1 if self.task == "regression" else len(self.classes)
+
+    def files(self) -> dict[str, bytes]:
+        document = {"format": FORMAT} | {name: value for name, value in asdict(self).items() if name != "used"}
+        rows = io.BytesIO()
+        np.save(rows, self.used, allow_pickle=False)
+        return {JSON_NAME: json.dumps(document, indent=1).encode() + b"\n", ROWS_NAME: rows.getvalue()}
+
+
+def read(folder: Path) -> Record:
+    try:
+        document = json.loads((folder / JSON_NAME).read_bytes())
+        if document["format"] > FORMAT:
+            raise InputError(
+                f"The model in {folder} has format {document['format']}, and this version reads up to {FORMAT}. "
+                "Upgrade outsample."
+            )
+        origin, known = document["origin"], {item.name for item in fields(Backbone)}
+        return Record(
+            *(document[name] for name in ("task", "classes", "inputs", "description")),
+            origin=origin and Backbone(**{key: origin[key] for key in known & origin.keys()}),
+            used=np.load(folder / ROWS_NAME, allow_pickle=False),
+        )  # type: ignore[misc]
+    except InputError:
+        raise
+    except (OSError, EOFError, ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"The model in {folder} is damaged ({first_line(error)}). Copy it again, or train it again."
+        ) from error
+
+
+def identifying(samples: Samples, rows: np.ndarray) -> np.ndarray:
+    """These rows' distinct hashes; none for a table of coarse columns, whose rows are equal by chance and no copies."""
+    keys, first = np.unique(samples.inputs.hashes[rows], return_index=True)
+    if samples.inputs.columns and len(keys) < _MOSTLY_DISTINCT * len(rows):
+        values = samples.inputs.features(rows[first])
+        if (values.nunique() <= len(values) / 2).all():
+            return keys[:0]
+    return keys
