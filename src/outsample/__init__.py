@@ -13,6 +13,7 @@ from outsample.verbs.fit import fit
 from outsample.verbs.predict import predict
 from outsample.verbs.split import split
 from outsample.verbs.tracker import Tracker
+from outsample.verbs.train import train
 
 if TYPE_CHECKING:
     from outsample.data.graphs.graph import Graph
@@ -36,6 +37,7 @@ __all__ = [
     "load",
     "predict",
     "split",
+    "train",
 ]
 
 

@@ -21,6 +21,7 @@ VERBS: dict[Callable[..., Any], str] = {
     outsample.split: "split.parquet",
     outsample.compare: "outsample-comparison",
     outsample.fit: "outsample-predictor",
+    outsample.train: "outsample-model",
     outsample.predict: "predictions.csv",
     outsample.embed: "embeddings.npy",
     outsample.demo: "outsample-demo",

@@ -21,6 +21,7 @@ from outsample.models.committee import Committee
 from outsample.models.fitted.adapter import open_predictor
 from outsample.models.networks import built_in, checkpoints
 from outsample.models.networks.adapter import Source, TorchNetwork
+from outsample.models.trained.adapter import open_trained
 
 if TYPE_CHECKING:
     from outsample.models.networks.loaded import Loaded
@@ -41,6 +42,9 @@ def resolve(given: Any, options: Mapping[str, Any], cache: Cache) -> list[Model]
         if predictor := open_predictor(name, spec, options, partial(resolve, cache=cache)):
             models.append(predictor)
             continue
+        if trained := open_trained(name, spec, options, partial(resolve, cache=cache)):
+            models += trained
+            continue
         found = _open(name, spec, trust, options.get("label_separator"), own_weights=bool(files))
         if isinstance(found, Model):
             if files:
@@ -48,7 +52,7 @@ def resolve(given: Any, options: Mapping[str, Any], cache: Cache) -> list[Model]
             models.append(found)
             continue
         layers, device = names_in(options.get("layers")), options.get("device") or "auto"
-        for file, step in zip(files, _steps(files), strict=True) if files else [(None, None)]:
+        for file, step in weight_series(files):
             models.append(TorchNetwork(name, found(file), layers, device, cache))
             models[-1].step, models[-1].weights = step, file
             models[-1].untrained = file is None and isinstance(spec, str) and spec in built_in.KINDS
@@ -173,6 +177,12 @@ def _unpickled(path: Path, trust: checkpoints.Trust) -> Any:
         return joblib.load(path)
     except Exception as error:
         raise InputError(f"{path} cannot be loaded: {type(error).__name__}: {first_line(error)}.") from error
+
+
+def weight_series(given: Any) -> Sequence[tuple[Path | None, int | None]]:
+    """Each file of weights with its step; or, where none are given, no file and no step."""
+    files = _weight_files(given)
+    return list(zip(files, _steps(files), strict=True)) if files else [(None, None)]
 
 
 def _weight_files(given: Any) -> list[Path]:
