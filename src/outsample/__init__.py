@@ -9,6 +9,7 @@ from outsample.verbs.audit import audit
 from outsample.verbs.compare import compare
 from outsample.verbs.demo import demo
 from outsample.verbs.embed import embed
+from outsample.verbs.explain import explain
 from outsample.verbs.fit import fit
 from outsample.verbs.predict import predict
 from outsample.verbs.split import split
@@ -32,6 +33,7 @@ __all__ = [
     "compare",
     "demo",
     "embed",
+    "explain",
     "fit",
     "generalization_index",
     "load",

@@ -24,6 +24,7 @@ VERBS: dict[Callable[..., Any], str] = {
     outsample.train: "outsample-model",
     outsample.predict: "predictions.csv",
     outsample.embed: "embeddings.npy",
+    outsample.explain: "outsample-explanation",
     outsample.demo: "outsample-demo",
 }
 

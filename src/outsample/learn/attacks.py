@@ -49,7 +49,7 @@ def _layer(view: View, predictor: Predictor, rows: np.ndarray, steps: int, cache
     if isinstance(predictor, OwnHead):
         attack, codes = Attack(targets.task, steps, OUTPUTS), predictor.match.codes
     elif isinstance(predictor, Trained) and predictor.learner.layer:
-        weights, bias = _affine(predictor, view.embeddings(predictor.learner.layer, rows[:1]).shape[1])
+        weights, bias = affine(predictor, view.embeddings(predictor.learner.layer, rows[:1]).shape[1])
         attack, codes = Attack(targets.task, steps, predictor.learner.layer, weights, bias), predictor.codes
     else:
         raise NoGradient("what predicts from its embedding is not a linear probe")
@@ -86,7 +86,7 @@ def _truth(task: str, y: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return (y[:, None] == codes).astype(np.float32)
 
 
-def _affine(probe: Trained, width: int) -> tuple[np.ndarray, np.ndarray]:
+def affine(probe: Trained, width: int) -> tuple[np.ndarray, np.ndarray]:
     """The probe as one matrix and one vector, with its scaling folded in."""
     weights, bias = [], []
     for part in probe.parts:

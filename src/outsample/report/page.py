@@ -100,6 +100,7 @@ def _environment() -> Environment:
     environment.globals.update(axes=axes, charts=charts, summary=summary)
     environment.filters.update(prose=_prose, cell=_cell, numeric_columns=_numeric_columns, layout=_layout)
     environment.filters["kind"] = lambda exhibit: type(exhibit).__name__
+    environment.filters["base64"] = lambda content: b64encode(content).decode()
     return environment
 
 

@@ -48,7 +48,7 @@ def results(study: Study, named: list[str], instead: Mapping[str, Callable[[], R
     found = [
         Result(check.name, check.level, "skipped", reasons[check.name])
         if reasons[check.name]
-        else _guarded(check, instead.get(check.name) or (lambda check=check: check.run(study)))  # type: ignore[misc]
+        else guarded(check, instead.get(check.name) or (lambda check=check: check.run(study)))  # type: ignore[misc]
         for check in chosen
     ]
     for result in found:  # some obstacles show only once the work has begun
@@ -57,7 +57,7 @@ def results(study: Study, named: list[str], instead: Mapping[str, Callable[[], R
     return found
 
 
-def _guarded(check: Check, work: Callable[[], Result]) -> Result:
+def guarded(check: Check, work: Callable[[], Result]) -> Result:
     try:
         return replace(work(), level=check.level, leading=check.leading)
     except InputError:
