@@ -5,7 +5,7 @@ The loop calls, in this order (`Regimen`, in regimen.py, does so for an objectiv
     start(job)                          once; then build the optimiser, then load any saved state
     for step in range(job.steps):
         rows(step)                      the same whenever it is asked, so batches can be read ahead
-        loss(job.load(rows, step))      and backward
+        loss(job.load(rows, step))      with the network put in training mode; and backward
         before_step(step, optimizer)    the gradients are whole, unscaled and not yet clipped
         after_step(step, optimizer)     the weights have moved
 """
@@ -113,8 +113,18 @@ class Job:
         """The network's parameters that are being trained."""
         return {name: weight for name, weight in self.network.named_parameters() if weight.requires_grad}
 
+    def ramp(self, step: int) -> float:
+        """From 0 to 1, and nearly there half way (Ganin and others, 2016), so that the task is learnt first."""
+        return math.tanh(5 * step / self.steps)
+
     def random(self, *keys: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *keys])
+
+
+def standard(x: Tensor) -> Tensor:
+    """Centred, with a mean variance of 1. A penalty on these suits every network, and shrinking them gains nothing."""
+    x = x - x.mean(0)
+    return x / (x.square().mean() + 1e-12).sqrt()
 
 
 class Shadow(nn.Module):
@@ -187,6 +197,11 @@ class Objective(Part):
     needs_classes = False  # exactly one class for each row
     needs_domains = False  # two or more; its batches then hold as many rows of each
     needs_augmentation = False  # where the user names none, `Regimen` adds the usual one
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "name" not in vars(cls):
+            cls.name = cls.__name__  # or a user's subclass of ERM would be reported as erm
 
     def start(self, job: Job) -> None:
         super().start(job)

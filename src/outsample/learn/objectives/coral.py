@@ -4,22 +4,21 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from outsample.learn.objectives.base import Batch, Objective
+from outsample.learn.objectives.base import Batch, Objective, standard
 
 
 class Coral(Objective):
     name = "coral"
     needs_domains = True
 
-    def __init__(self, weight: float = 1.0) -> None:
+    def __init__(self, weight: float = 0.3) -> None:
         super().__init__()
         self.weight = weight
 
     def loss(self, batch: Batch) -> Tensor:
         assert batch.domains is not None
-        # In units of the features' own spread, one weight suits every network, and shrinking them gains nothing.
-        features = batch.features / (batch.features.var(0).mean() + 1e-12).sqrt()
-        return batch.losses().mean() + self.weight * distance(features, batch.domains)
+        gap = distance(standard(batch.features), batch.domains)
+        return batch.losses().mean() + self.weight * self.job.ramp(batch.step) * gap
 
 
 def distance(features: Tensor, domains: Tensor) -> Tensor:

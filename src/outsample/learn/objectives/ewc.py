@@ -22,7 +22,6 @@ class EWC(Anchored):
         """
         job, random = self.job, self.job.random(step, 2)
         fisher, scale = [torch.zeros_like(weight) for weight in self.trained], 1e-12
-        modes = {module: module.training for module in job.network.modules()}
         job.network.eval()
         for _ in range(PASSES):
             batch = job.load(random.choice(self.pools[self.stage(step)], ROWS), step)
@@ -34,8 +33,6 @@ class EWC(Anchored):
             for total, slope in zip(fisher, slopes, strict=True):
                 total.addcmul_(slope, slope)
             scale += float(push.square().sum())
-        for module, mode in modes.items():
-            module.training = mode
         return [total / scale for total in fisher]
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from outsample.learn.objectives.base import Batch, Job, Objective
+from outsample.learn.objectives.base import Batch, Job, Objective, standard
 
 
 class HSIC(Objective):
@@ -30,7 +30,7 @@ class HSIC(Objective):
         else:
             # Tokens and padded batches have no distance of their own.
             plain = isinstance(batch.inputs, Tensor) and batch.inputs.is_floating_point()
-            source = gaussian(_standard((batch.inputs if plain else batch.features).detach().flatten(1).float()))
+            source = gaussian(_unit((batch.inputs if plain else batch.features).detach().flatten(1).float()))
         return batch.losses().mean() + self.weight * criterion(gaussian(_residuals(batch)), source)
 
     def facts(self) -> list[tuple[str, str]]:
@@ -48,15 +48,14 @@ def gaussian(x: Tensor) -> Tensor:
     return torch.exp(2 * inner - inner.diag() - inner.diag()[:, None])
 
 
-def _standard(x: Tensor) -> Tensor:
+def _unit(x: Tensor) -> Tensor:
     """Centred, with a mean squared length of 1."""
-    x = x - x.mean(0)
-    return x / (x.square().sum(1).mean() + 1e-12).sqrt()
+    return standard(x) / x.shape[1] ** 0.5
 
 
 def _residuals(batch: Batch) -> Tensor:
     if batch.task == "regression":
-        return _standard(batch.y.view_as(batch.logits) - batch.logits)
+        return _unit(batch.y.view_as(batch.logits) - batch.logits)
     if batch.task == "multilabel":
         return batch.y - batch.logits.sigmoid()
     return functional.one_hot(batch.y, batch.logits.shape[1]) - batch.logits.softmax(1)

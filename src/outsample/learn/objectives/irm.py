@@ -12,11 +12,12 @@ from torch.nn import functional
 from outsample.learn.objectives.base import Batch, Job, Objective
 
 WITNESSES = 3  # one row in this many
-LEAST_SPREAD, MOST_GAP = 0.2, 0.3
+LEAST_SPREAD = 0.2  # of the slopes: once all rows are right, what gaps remain are noise
+MOST_GAP = 0.3  # in units of that spread; more would make the multipliers overshoot
 
 
 class IRM(Objective):
-    """`weight` is that of the squared gaps between slopes. `rate` is how fast the multipliers move, over a whole run."""
+    """`weight` is that of the squared gaps between slopes. `rate` is how far the multipliers move in a whole run."""
 
     name = "irm"
     needs_domains = True

@@ -40,7 +40,9 @@ class MAML(Episodes):
         head = torch.zeros(self.job.width, ways, device=support.y.device, requires_grad=True)
 
         def features(batch: Batch) -> Tensor:
-            return functional.dropout(functional_call(batch.network, body, (batch.inputs,)), batch.dropout)
+            # With tie_weights, a layer that is held under two names does not get its own weights back.
+            found = functional_call(batch.network, body, (batch.inputs,), tie_weights=False)
+            return functional.dropout(found, batch.dropout)
 
         for _ in range(self.steps):
             seen = features(support)
@@ -51,7 +53,8 @@ class MAML(Episodes):
             to_head, *slopes = torch.autograd.grad(
                 loss, [head, *body.values()], create_graph=self.exact, retain_graph=True, materialize_grads=True
             )
-            rate = self.rate / torch.nn.utils.get_total_norm(slopes).clamp(min=1)
+            # No step is longer than `rate`, however steep a pretrained network is.
+            rate = self.rate / sum((slope.square().sum() for slope in slopes), loss.new_zeros(())).clamp(min=1).sqrt()
             head = head - HEAD_RATE * ways * to_head
             body = {name: weight - rate * slope for (name, weight), slope in zip(body.items(), slopes, strict=True)}
         return lambda batch: (features(batch) - centre) / length @ head

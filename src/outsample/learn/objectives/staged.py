@@ -8,12 +8,15 @@ from outsample.errors import InputError
 from outsample.learn.objectives import draws
 from outsample.learn.objectives.base import Batch, Job, Objective, Shadow
 
+SAMPLE = 200  # rows of a stage, on which forgetting is measured
+
 
 class Staged(Objective):
     """The domains, or else the classes, are dealt in their order into stages, which share the steps equally."""
 
     name = "staged"
     row_mean = True
+    learnt: Tensor  # how well each stage was known when it ended
 
     def __init__(self, over: str = "auto", stages: int | None = None) -> None:
         super().__init__()
@@ -37,6 +40,7 @@ class Staged(Objective):
             raise InputError(f"The objective {self.name} has {count} stages. Pass --steps {count} or more.")
         self.members = np.array_split(known, count)
         self.pools = [np.flatnonzero(np.isin(codes, members)) for members in self.members]
+        self.register_buffer("learnt", torch.zeros(count))
 
     def stage(self, step: int) -> int:
         return step * len(self.pools) // self.job.steps
@@ -63,9 +67,32 @@ class Staged(Objective):
                     module.eval()
         return batch.losses(self.logits(batch)).mean()
 
+    def after_step(self, step: int, optimizer: torch.optim.Optimizer) -> None:
+        if self.stage(step) < self.stage(step + 1) < len(self.pools):
+            self.learnt[self.stage(step)] = self._known(self.stage(step))
+            self.end_stage(step)
+
+    def end_stage(self, step: int) -> None:
+        """A stage has ended with this step, and another follows."""
+
+    @torch.no_grad()
+    def _known(self, stage: int) -> float:
+        """The accuracy, or else the loss, on the same few of a stage's training rows whenever it is asked."""
+        job, step = self.job, -(-stage * self.job.steps // len(self.pools))
+        rows = job.random(stage, 4).permutation(self.pools[stage])[:SAMPLE]
+        job.network.eval()
+        batches = (job.load(part, step) for part in np.array_split(rows, -(-len(rows) // job.batch_size)))
+        each = [self.logits(it).argmax(1) == it.y if job.task == "classification" else it.losses() for it in batches]
+        return float(torch.cat(each).float().mean())
+
     def facts(self) -> list[tuple[str, str]]:
         sizes = ", ".join(str(len(members)) for members in self.members)
-        return [("Stages", f"{len(self.members)}, of {sizes} {self.unit} in turn")]
+        then, now = self.learnt[:-1].mean(), np.mean([self._known(stage) for stage in range(len(self.pools) - 1)])
+        measure = "accuracy" if self.job.task == "classification" else "loss"
+        return [
+            ("Stages", f"{len(self.members)}, of {sizes} {self.unit} in turn"),
+            ("Forgetting", f"{measure} on earlier stages' training rows: {then:.3f} as each ended, {now:.3f} at last"),
+        ]
 
 
 class Anchored(Staged):
@@ -92,8 +119,7 @@ class Anchored(Staged):
                 if now.grad is not None:
                     now.grad.addcmul_(importance, now - anchor, value=self.weight)
 
-    def after_step(self, step: int, optimizer: torch.optim.Optimizer) -> None:
-        if self.stage(step) < self.stage(step + 1) < len(self.pools):
-            for total, part in zip(self.importance, self.importances(step), strict=True):
-                total += part
-            self.anchor.set(self.trained)
+    def end_stage(self, step: int) -> None:
+        for total, part in zip(self.importance, self.importances(step), strict=True):
+            total += part
+        self.anchor.set(self.trained)

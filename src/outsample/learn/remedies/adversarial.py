@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from outsample.errors import InputError
 from outsample.learn.objectives.base import Batch, Trainee
 from outsample.learn.remedies.base import Loss, Remedy
+from outsample.models.networks.batches import is_mask
 
 PUSH = "push on the embeddings"
 STRIDE = 1.25  # of the radius: a random start may lie on the wrong side
@@ -41,10 +42,10 @@ class Adversarial(Remedy):
         def holding(name: str, values: Tensor) -> Any:
             return {**named, name: values} if name else values
 
-        for name, values in named.items():
-            if values.is_floating_point() and "mask" not in name:
-                span = self.job.span if self.job.kind == "image" else SPREAD * float(values.std())
-                return values, span, lambda new, name=name: replace(batch, inputs=holding(name, new))  # type: ignore[misc]
+        if floats := [name for name, values in named.items() if values.is_floating_point() and not is_mask(name)]:
+            values = named[floats[0]]
+            span = self.job.span if self.job.kind == "image" else SPREAD * float(values.std())
+            return values, span, lambda new: replace(batch, inputs=holding(floats[0], new))
 
         network, tokens = Pushed(batch.network), named.get("input_ids", next(iter(named.values())))
         table = network.table.weight.detach()
