@@ -76,8 +76,22 @@ print("torch" in sys.modules, "transformers" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", script, json.dumps(first)], text=True) == "False False\n"
     for predictor in (fitted, first[1][2]):
-        with pytest.raises(outsample.InputError, match="takes audio, and the inputs in .* are text"):
+        with pytest.raises(outsample.InputError, match=r"takes audio, and the inputs in .* are text"):
             outsample.predict(first[0][0], predictor)
+
+
+def test_a_predictor_on_own_audio_code_allows_for_rounding_and_no_more(tmp_path):
+    data = labelled("audio", tmp_path)[0]
+    module = torch.nn.Sequential(torch.nn.Conv1d(1, 8, 40, 20), torch.nn.ReLU())
+
+    def backbone(gain):
+        return module, lambda wave, rate: {"input": gain * wave[None]}
+
+    outsample.fit(data, backbone(1), out=tmp_path / "run")
+    predicted = outsample.predict(data, tmp_path / "run", backbone=backbone(1 + 1e-6))["prediction"]
+    assert (predicted == pd.read_parquet(data)["label"]).mean() > 0.9
+    with pytest.raises(outsample.InputError, match="is not the one that the predictor was fitted on"):
+        outsample.predict(data, tmp_path / "run", backbone=backbone(3))
 
 
 def test_nothing_is_reported_where_nothing_is_cut():

@@ -56,6 +56,9 @@ def test_whisper_pools_the_frames_that_hold_sound_and_says_what_it_cuts(tmp_path
     hidden = [output.last_hidden_state[0] for output in alone(module.model.encoder, extractor, waves)]
     assert same(found, [x[: math.ceil(len(wave) / 320)].mean(0) for x, wave in zip(hidden, waves, strict=True)])
     assert not same(found, [x.mean(0) for x in hidden], 0.05)
+    with pytest.warns(UserWarning, match="1 of the 4 rows"):
+        own = outsample.embed(data, (module, lambda wave, rate: extractor(wave, sampling_rate=rate).input_features[0]))
+    assert same(own, found)
 
 
 def test_sound_is_brought_to_the_networks_rate(tmp_path):

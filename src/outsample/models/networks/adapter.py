@@ -125,7 +125,8 @@ class TorchNetwork(Network):
         """Of the weights and the preprocessing. Unlike `key`, it is the same on any machine and with any library."""
         if self._source.identity is not None:
             return digest(*self._identity)
-        return digest(self.session.weights_digest(), self.preprocessing_key)
+        # Where the preprocessing rounds differently elsewhere, `probe` stands for it.
+        return digest(self.session.weights_digest(), self.session.feed.portable and self.preprocessing_key)
 
     def probe(self) -> list[float] | None:
         """Some of what it gives for a made-up input, if it is the user's own code, of which no digest is known."""

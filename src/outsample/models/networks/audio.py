@@ -1,7 +1,7 @@
 """Networks for sound: Whisper's encoder, wav2vec 2.0 and its kin, and classifiers built on them."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from outsample.models.networks.feeds import Feed, Own, as_item
 from outsample.models.networks.loaded import Loaded
 
 MOST_SECONDS = 60  # of a network with no limit of its own, whose attention grows with the square of the length
+_MEL_RATE = 100  # frames of a spectrogram in a second
 
 
 @cache
@@ -35,6 +36,8 @@ def made_up() -> list[Sound]:
 
 class Extracted(Feed):
     """By one of transformers' feature extractors, one recording at a time, so that each is normalised by itself."""
+
+    portable = False
 
     def __init__(self, extractor: Any, seconds: float) -> None:
         self._extractor, self._rate = extractor, int(extractor.sampling_rate)
@@ -60,8 +63,25 @@ class _Whisper(Extracted):
 
     def _features(self, wave: np.ndarray, **options: Any) -> dict[str, np.ndarray]:
         features = super()._features(wave, return_attention_mask=False)["input_features"]
-        real = np.arange(features.shape[1]) * self._extractor.hop_length < max(len(wave), 1)
-        return {"input_features": features, "_mel_mask": real, "_frame_mask": real[::2]}
+        return {"input_features": features, **_whisper_masks(len(wave) / self._extractor.hop_length, features.shape[1])}
+
+
+class _OwnWhisper(Own):
+    """The user's function pads for Whisper too, and the recording's length tells how much of that is sound."""
+
+    def __init__(self, apply: Callable[[Sound], Any], argument: str, frames: int) -> None:
+        super().__init__(apply, made_up(), portable=False)
+        self._argument, self._frames, self.limit = argument, frames, f"{frames / _MEL_RATE:g} seconds"
+
+    def __call__(self, sound: Sound) -> dict[str, np.ndarray]:
+        item, real = super().__call__(sound), len(sound.wave) * _MEL_RATE / sound.rate
+        item = item if isinstance(item, dict) else {self._argument: item}
+        return item | _whisper_masks(real, self._frames) | {CUT: np.array(real > self._frames)}
+
+
+def _whisper_masks(real: float, frames: int) -> dict[str, np.ndarray]:
+    mask = np.arange(frames) < max(real, 1)
+    return {"_mel_mask": mask, "_frame_mask": mask[::2]}
 
 
 class _Waves(Extracted):
@@ -81,18 +101,25 @@ def loaded(module: Any, preprocessing: Any, folder: Path | None, trust: Trust) -
     extractor = getattr(preprocessing, "feature_extractor", preprocessing) or _extractor(module, folder, trust)
     module = pretrained.encoder(module, "audio")
     if not hasattr(extractor, "sampling_rate"):
-        required = [p for p in _parameters(extractor) if p.default is p.empty and p.kind < p.VAR_POSITIONAL]
-        apply = (lambda sound: extractor(*sound)) if len(required) == 2 else extractor
-        return pretrained.with_feed(module, Own(apply, made_up()))
+        return pretrained.with_feed(module, _own(module, extractor))
     config = getattr(module, "config", None)
     if hasattr(extractor, "chunk_length") and hasattr(extractor, "hop_length"):
         return pretrained.with_feed(module, _Whisper(extractor, extractor.chunk_length))
     if config is not None and hasattr(config, "conv_stride"):
         _normalise_rows_apart(module)
         return pretrained.with_feed(module, _Waves(extractor, config.conv_kernel, config.conv_stride))
-    # A spectrogram of a fixed size has a frame every 10 ms.
-    frames = getattr(extractor, "max_length", None)
-    return pretrained.with_feed(module, Extracted(extractor, frames / 100 if frames else MOST_SECONDS))
+    frames = getattr(extractor, "max_length", None)  # of a spectrogram of a fixed size
+    return pretrained.with_feed(module, Extracted(extractor, frames / _MEL_RATE if frames else MOST_SECONDS))
+
+
+def _own(module: nn.Module, function: Callable[..., Any]) -> Own:
+    """`function` takes a wave and its rate, or one `Sound`."""
+    required = [p for p in _parameters(function) if p.default is p.empty and p.kind < p.VAR_POSITIONAL]
+    apply = (lambda sound: function(*sound)) if len(required) == 2 else function
+    whisper: Any = next((part for part in module.modules() if type(part).__name__ == "WhisperEncoder"), None)
+    if whisper is None:
+        return Own(apply, made_up(), portable=False)
+    return _OwnWhisper(apply, _parameters(module.forward)[0].name, 2 * whisper.max_source_positions)
 
 
 def _parameters(function: Any) -> list[inspect.Parameter]:

@@ -15,6 +15,7 @@ from outsample.models.base import Item
 from outsample.models.networks import batches
 from outsample.models.networks.batches import Batch
 
+_FROM_TRANSFORMERS = {"input_ids", "input_values", "input_features", "attention_mask"}
 _VALUES_IN_A_POSITION = 128  # of a wave or a spectrogram, where no mask says how many positions it has
 
 
@@ -24,6 +25,7 @@ class Feed(ABC):
     description: str
     limit: str | None = None  # the most that it reads of an input, in words; its items then have the entry CUT
     ragged = True  # items may differ in size, and are batched by their `length`
+    portable = True  # every machine gives the same items to the last bit, as none does for a Fourier transform
     fill: Mapping[str, float] = MappingProxyType({})  # what pads each entry, where that is not zero
 
     @abstractmethod
@@ -105,8 +107,8 @@ class Own(Feed):
 
     description = "your own"
 
-    def __init__(self, apply: Callable[[Any], Any], made_up: Sequence[Any]) -> None:
-        self._apply, self._made_up = apply, made_up
+    def __init__(self, apply: Callable[[Any], Any], made_up: Sequence[Any], *, portable: bool = True) -> None:
+        self._apply, self._made_up, self.portable = apply, made_up, portable
 
     def made_up(self) -> Sequence[Any]:
         return self._made_up
@@ -127,7 +129,8 @@ def as_item(result: Any) -> Item:
         array = _array(result)
         return array[0] if array.dtype.kind == "i" and array.ndim == 2 and len(array) == 1 else array
     arrays = {str(name): _array(value) for name, value in result.items()}
-    batched = all(array.ndim > 1 and len(array) == 1 for array in arrays.values())
+    # Under other names, a leading axis of one may well be a channel.
+    batched = not _FROM_TRANSFORMERS.isdisjoint(arrays) and all(x.ndim > 1 and len(x) == 1 for x in arrays.values())
     return {name: array[0] for name, array in arrays.items()} if batched else arrays
 
 
