@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
+from outsample.verbs import knowledge_options as k
 from outsample.verbs import options as o
 
 if TYPE_CHECKING:
@@ -34,6 +35,8 @@ def fit(
     drop: o.Drop = None,
     task: o.Task = None,
     unseen: o.Unseen = None,
+    paired_model: k.TextModel = None,
+    descriptions: k.Descriptions = None,
     weights: o.Weights = None,
     layers: o.Layers = None,
     backbone: o.Backbone = None,

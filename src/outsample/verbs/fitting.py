@@ -1,5 +1,6 @@
 """Running `fit`: from its options to a predictor, and to the report that judges it."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,10 +18,11 @@ from outsample.engine.composed import Bank
 from outsample.engine.views import Engine
 from outsample.engine.workers import Workers
 from outsample.errors import InputError, listing, unknown
-from outsample.learn import making
+from outsample.learn import enriching, making
+from outsample.learn.enriching import Reader
 from outsample.learn.parts import Parts, divide
 from outsample.learn.problem import GOALS
-from outsample.levels.fitted import abstention, added, gains, tried
+from outsample.levels.fitted import abstention, added, gains, text, tried
 from outsample.models import estimators, resolve
 from outsample.models.base import Model, Network
 from outsample.models.fitted import saved
@@ -73,7 +75,8 @@ def run(options: Mapping[str, Any]) -> FitReport:
     options = {**options, "only": []}
     study = Study(screened, models, engine, options)
     pool = np.setdiff1d(study.samples.everything, study.rows_of(study.named_unseen))
-    report = _add_classes(study, earlier, pool) if earlier else _search(study, pool)
+    reader = enriching.reader(engine, options, study.samples.targets.classes, earlier)
+    report = _add_classes(study, earlier, pool, reader) if earlier else _search(study, pool, reader)
     return cast(FitReport, reporting.finish(report, options))
 
 
@@ -121,7 +124,11 @@ def _cells(samples: Samples) -> np.ndarray:
     return np.unique(np.column_stack([*columns, samples.targets.y]), axis=0, return_inverse=True)[1].ravel()
 
 
-def _search(study: Study, pool: np.ndarray) -> FitReport:
+def _row_counts(samples: Samples, parts: Parts, classes: Sequence[str]) -> Counter[str]:
+    return Counter(classes[place] for place in making.codes_in(classes, samples)[samples.targets.y[parts.fit]])
+
+
+def _search(study: Study, pool: np.ndarray, reader: Reader | None) -> FitReport:
     samples, engine, options, models = study.samples, study.engine, study.options, study.models
     goal, cell = _goal(study, pool), None
     if goal == "groups":
@@ -135,16 +142,23 @@ def _search(study: Study, pool: np.ndarray) -> FitReport:
     for table in tables:
         table.learn(samples, parts.fit)
     parts = _usable(models, samples, parts)
+    if reader:
+        enriching.require_classes(len(np.unique(samples.targets.y[parts.fit])))
     problem = making.pose(engine, models, samples, parts.fit, cell, goal, options)
     if target is not None:
         wide = [view.model for view in problem.bank.views]
         problem = replace(problem, target=Bank(engine, wide, target, problem.bank.precisions))
     made = making.make(engine, problem, models, resolve.named(options["model"]) or _default(samples), samples, parts)
+    if reader:
+        counts = _row_counts(samples, parts, made.model.saved.classes)
+        made = replace(made, model=enriching.enriched(made.model, reader, counts))
 
     result = Result("fit", {"groups": "distributions", "classes": "tasks"}.get(goal, goal))
     scored = _fresh(made.model, samples, parts, result)
     gains.Judge(study, samples, made, parts, result).all(scored, cell)
     abstention.describe(study, made.model, samples, scored, parts, result)
+    if reader:
+        text.describe(study, made.model, reader, samples, result)
     tried.describe(made, result)
     if unread := [name for table in tables for name in table.unread]:
         message = f"No value recurs in {listing(unread)}, so it is not used. Free text needs an embedding first."
@@ -187,7 +201,7 @@ def _fresh(model: Frozen, samples: Samples, parts: Parts, result: Result) -> np.
     return parts.test[~copies]
 
 
-def _add_classes(study: Study, old: Frozen, pool: np.ndarray) -> FitReport:
+def _add_classes(study: Study, old: Frozen, pool: np.ndarray, reader: Reader | None) -> FitReport:
     samples, goal = study.samples, study.options["goal"]
     if goal not in (None, old.saved.goal):
         raise InputError(f"{old.name} was fitted for {old.saved.goal}. For another --goal, fit on its backbone again.")
@@ -198,6 +212,14 @@ def _add_classes(study: Study, old: Frozen, pool: np.ndarray) -> FitReport:
     known = np.flatnonzero(making.codes_in(old.saved.classes, samples) >= 0)
     parts = _usable(old.parts, samples, divide(samples, pool, None, study.seed), known)
     model, result = making.extend(study.engine, old, samples, parts, study.seed), Result("fit", "tasks")
+    if reader:
+        # An old class that is not on record as having few rows has many.
+        few, counts = old.saved.text.rows if old.saved.text else {}, _row_counts(samples, parts, model.saved.classes)
+        rare = [*few, *model.saved.classes[len(old.saved.classes) :]]
+        model = enriching.enriched(model, reader, {name: few.get(name, 0) + counts[name] for name in rare})
+        text.describe(study, model, reader, samples, result)
+    else:
+        model.saved = replace(model.saved, text=None)
     scored = _fresh(model, samples, parts, result)
     added.describe(study, old, model, samples, scored, result)
     abstention.describe(study, model, samples, scored, parts, result)

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,16 @@ def describe(model: Model, spec: Any, layers: Sequence[str], precision: str | No
     if isinstance(model, Columns):
         return Backbone(model.name, columns=model.names, coding=model.coding)
     assert isinstance(model, TorchNetwork)
-    cut, source = model.reading(layers), None
+    cut = model.reading(layers)
+    where = located(model, spec)
+    return replace(
+        where, digest=cut.content_digest(), probe=cut.probe(), precision=precision, taps=cut.taps, inputs=inputs
+    )
+
+
+def located(model: Model, spec: Any) -> Backbone:
+    """Where a network is to be found again."""
+    source = None
     if isinstance(spec, str | os.PathLike):
         source = os.path.expanduser(spec)
         source = os.path.abspath(source) if _code_file(source) or Path(source).is_dir() else source
@@ -36,11 +46,6 @@ def describe(model: Model, spec: Any, layers: Sequence[str], precision: str | No
         revision=dict(model.card.facts).get("Revision") if on_hub else None,
         weights=os.path.abspath(model.weights) if model.weights else None,
         stamp=source and _stamp(source),
-        digest=cut.content_digest(),
-        probe=cut.probe(),
-        precision=precision,
-        taps=cut.taps,
-        inputs=inputs,
     )
 
 

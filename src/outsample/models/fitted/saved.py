@@ -36,6 +36,15 @@ class Backbone:
     coding: list[dict[str, Any]] | None = None  # how each of those becomes numbers, unless they are an embedding
 
 
+@dataclass(frozen=True)
+class Text:
+    """What enriches the prototypes of classes with few rows. Any text model would do, so none is fingerprinted."""
+
+    model: Backbone
+    descriptions: dict[str, list[str]]
+    rows: dict[str, int]  # of each class that has few
+
+
 class Calibration(NamedTuple):
     """Independent rows that fitted and chose nothing, projected."""
 
@@ -54,6 +63,7 @@ class Saved:
     moments: Moments
     calibration: Calibration
     used: np.ndarray  # content hashes of the rows that it was fitted, chosen or calibrated on
+    text: Text | None = None
 
     def files(self) -> dict[str, bytes]:
         readout = self.readout
@@ -78,6 +88,7 @@ class Saved:
             "readout": {"normalised": readout.normalised, "sharpness": readout.sharpness}
             | {name: limit for name, limit in limits.items() if np.isfinite(limit)},
             "prior": readout.prior and readout.prior._asdict(),
+            **({"text": asdict(self.text)} if self.text else {}),
             "arrays_digest": xxhash.xxh3_128_hexdigest(arrays),
         }
         return {JSON_NAME: json.dumps(document, indent=1, allow_nan=False).encode() + b"\n", ARRAYS_NAME: arrays}
@@ -115,17 +126,22 @@ def _from(document: dict[str, Any], arrays: dict[str, np.ndarray]) -> Saved:
         prior=Prior(**document["prior"]) if document.get("prior") else None,
         **document["readout"],
     )
-    known = {item.name for item in fields(Backbone)}
+    text = document.get("text")
     if len(document["classes"]) != len(readout.centres):
         raise ValueError("its classes and its head differ in number")
     return Saved(
         document["classes"],
         document["goal"],
         document["recipe"],
-        [Backbone(**{key: item[key] for key in known & item.keys()}) for item in document["backbones"]],
+        [_backbone(item) for item in document["backbones"]],
         [(int(position), name) for position, name in document["features"]],
         readout,
         Moments(**part("moments")),
         Calibration(**part("calibration")),
         arrays["rows.hashes"],
+        Text(_backbone(text["model"]), text["descriptions"], text["rows"]) if text else None,
     )
+
+
+def _backbone(item: dict[str, Any]) -> Backbone:
+    return Backbone(**{known.name: item[known.name] for known in fields(Backbone) if known.name in item})

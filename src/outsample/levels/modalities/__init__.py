@@ -1,0 +1,1 @@
+"""Does it carry from one kind of input to another?"""
