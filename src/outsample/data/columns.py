@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,13 @@ def require(value: str | Iterable[Any] | None, among: Sequence[str]) -> list[str
                 raise unknown("column", name, among)
             found.append(column)
     return found
+
+
+def matching(wanted: str, among: Sequence[str]) -> list[str]:
+    """One column, several with commas, or those of a pattern or prefix such as `p_*`."""
+    pattern = wanted if "*" in wanted else f"{wanted}[_.]*"
+    matches = [] if find(wanted, among) else [name for name in among if fnmatchcase(name, pattern)]
+    return matches or require(wanted, among)
 
 
 def _fold(name: str) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from outsample.cache import Cache
-from outsample.data import columns, labels, recognise, splits
+from outsample.data import columns, knowledge, labels, recognise, splits
 from outsample.data.features import Features, is_number
 from outsample.data.graphs import reading as graphs
 from outsample.data.images import dicom
@@ -49,6 +49,7 @@ def load(
     by_patient = any(columns.find(name, [dicom.PATIENT]) for name in columns.names_in(named["group"]))
     group = named.pop("group") if by_patient and not columns.find(dicom.PATIENT, table.order) else None
     roles = recognise.roles_in(table, {**named, "output": results(table)})
+    roles |= knowledge.set_aside(table, roles, options)
 
     inputs: Inputs | None = graphs.find(table, roles, options.get("kind"))
     found = None if inputs else recognise.input_column(table, roles, options.get("kind"))

@@ -55,7 +55,7 @@ class Samples:
     @property
     def metadata(self) -> list[str]:
         """The columns that describe a row but are not its input and have no role."""
-        taken = {name for names in self.roles.values() for name in names}
+        taken = {name for role, names in self.roles.items() if role != "concepts" for name in names}
         return [name for name in self.table.frame.columns if name not in taken]
 
     @cached_property

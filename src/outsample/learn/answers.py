@@ -18,6 +18,7 @@ from outsample.models.fitted.adapter import Frozen
 from outsample.models.fitted.saved import Saved
 from outsample.stats import selective
 from outsample.stats.moments import Moments
+from outsample.stats.prototypes import blended
 from outsample.stats.readout import Affine, Readout, unit
 from outsample.stats.scores import Task
 
@@ -32,11 +33,14 @@ class Answers:
     confidence: np.ndarray  # NaN where the model gives no probabilities
     close: np.ndarray
     strange: np.ndarray  # unlike any known class
+    scores: np.ndarray | None = None  # of each class: what the answer was picked by
+    chances: np.ndarray | None = None  # of each class: what the confidence was read from
 
     @classmethod
     def of(cls, readout: Readout, z: np.ndarray) -> "Answers":
         shares = readout.probabilities(z)
-        return cls(shares.argmax(axis=1), readout.confidence(z), _close(shares), readout.strange(z))
+        picked, chances = shares.argmax(axis=1), readout.chances(z)
+        return cls(picked, chances[np.arange(len(z)), picked], too_close(shares), readout.strange(z), shares, chances)
 
     def abstains(self, cut: float | None) -> np.ndarray:
         return self.strange | (self.close if cut is None else self.confidence <= cut)
@@ -46,7 +50,7 @@ class Answers:
         return selective.cut(self.confidence[~self.strange], wrong[~self.strange], max_error)
 
 
-def _close(shares: np.ndarray) -> np.ndarray:
+def too_close(shares: np.ndarray) -> np.ndarray:
     top = np.partition(shares, -2, axis=1)
     return top[:, -1] < CLEAR_ODDS * top[:, -2]
 
@@ -82,8 +86,8 @@ def of_head(view: View, names: list[str], task: Task) -> Answers:
     found = OwnHead(Match(np.arange(len(names)), names), rule, targets).predict(view, rows)
     never = np.zeros(len(rows), bool)
     if found.confidence is None or found.scores is None:
-        return Answers(found.predicted, np.full(len(rows), np.nan), never, never)
-    return Answers(found.predicted, found.confidence, _close(found.scores), never)
+        return Answers(found.predicted, np.full(len(rows), np.nan), never, never, found.scores)
+    return Answers(found.predicted, found.confidence, too_close(found.scores), never, found.scores, found.scores)
 
 
 def features(view: View) -> np.ndarray:
@@ -92,16 +96,21 @@ def features(view: View) -> np.ndarray:
     return view.projected(rows) if isinstance(view, ComposedView) else view.embeddings(view.model.card.layers[-1], rows)
 
 
-def from_examples(model: Model, z: np.ndarray, y: np.ndarray, kept: Sequence[int]) -> tuple[Readout, bool]:
+def from_examples(
+    model: Model, z: np.ndarray, y: np.ndarray, kept: Sequence[int], guessed: tuple[np.ndarray, float] | None = None
+) -> tuple[Readout, bool]:
     """The nearest mean, and whether its confidence is calibrated.
 
-    `y` runs from 0. The predictor's own classes in `kept` follow those of the examples.
+    `y` runs from 0. The predictor's own classes in `kept` follow those of the examples. `guessed` has a whitened
+    centre for each class of the examples, and how many more examples that counts for.
     """
     own = model.saved.readout if isinstance(model, Frozen) else None
     whitening = own.whitening if own else Affine.about(np.zeros(z.shape[1]), np.eye(z.shape[1]))
     points = whitening(z)
     moments = Moments.of(points, y)
-    centres = np.vstack([moments.means, own.centres[list(kept)]]) if own else moments.means
+    guesses, worth = guessed or (0 * moments.sums, 0.0)
+    means = blended(moments.sums, moments.counts, guesses, worth)
+    centres = np.vstack([means, own.centres[list(kept)]]) if own else means
 
     def readout(cosine: bool, sharpness: float) -> Readout:
         head = recipes.nearest(whitening, centres, cosine=cosine)
@@ -112,7 +121,7 @@ def from_examples(model: Model, z: np.ndarray, y: np.ndarray, kept: Sequence[int
         return readout(True, USUAL_SHARPNESS), False
     # Each example is tried against the centre of the others of its class, by cosine and by distance.
     points, y, z = points[rows], y[rows], z[rows]
-    others = (moments.sums[y] - points) / (moments.counts[y, None] - 1)
+    others = blended(moments.sums[y] - points, moments.counts[y] - 1, guesses[y], worth)
     cosines, nearness = (readout(cosine, 1).scores(z) for cosine in (True, False))
     cosines[np.arange(len(y)), y] = (unit(points) * unit(others)).sum(axis=1)
     nearness[np.arange(len(y)), y] = ((points - others / 2) * others).sum(axis=1)

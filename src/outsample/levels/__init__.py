@@ -2,8 +2,9 @@
 
 from outsample.levels.distributions import background, corruptions, shift, subgroups
 from outsample.levels.domains import domains, drift
+from outsample.levels.modalities import cross_modal
 from outsample.levels.samples import capacity, cross_validation, leaks, population, score, shortcuts
-from outsample.levels.scopes import invariance
+from outsample.levels.scopes import concepts, invariance
 from outsample.levels.tasks import checkpoints, few_shot, incremental, unseen
 
 CHECKS = (
@@ -23,5 +24,7 @@ CHECKS = (
     few_shot.CHECK,
     incremental.CHECK,
     checkpoints.CHECK,
+    cross_modal.CHECK,
     invariance.CHECK,
+    concepts.CHECK,
 )

@@ -2,7 +2,6 @@
 
 import os
 import re
-from fnmatch import fnmatchcase
 
 import numpy as np
 import pandas as pd
@@ -30,11 +29,7 @@ class Stored(Model):
         self.task = {"probabilities": "classification", "embeddings": "ids"}.get(self._form)
 
     def columns(self, table: Table) -> list[str]:
-        if not columns.find(self._wanted, table.order):
-            pattern = self._wanted if "*" in self._wanted else f"{self._wanted}[_.]*"
-            if matches := [name for name in table.order if fnmatchcase(name, pattern)]:
-                return matches
-        return columns.require(self._wanted, table.order)
+        return columns.matching(self._wanted, table.order)
 
     def attach(self, samples: Samples) -> None:
         self._columns = self.columns(samples.table)

@@ -70,11 +70,10 @@ class Readout:
     def probabilities(self, z: np.ndarray) -> np.ndarray:
         return special.softmax(self.sharpness * self.scores(z), axis=1)
 
-    def confidence(self, z: np.ndarray) -> np.ndarray:
-        """The chance that the class of the highest score is right."""
+    def chances(self, z: np.ndarray) -> np.ndarray:
+        """That each class is right, at the classes' true shares."""
         scores = self.scores(z)
-        logits = self.prior.logits(scores) if self.prior else self.sharpness * scores
-        return special.softmax(logits, axis=1)[np.arange(len(z)), scores.argmax(axis=1)]
+        return special.softmax(self.prior.logits(scores) if self.prior else self.sharpness * scores, axis=1)
 
     def nearness(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's least distance to a class's centre, and its greatest cosine with one."""

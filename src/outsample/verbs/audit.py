@@ -1,6 +1,7 @@
 """`audit`: every check that the data and the model allow."""
 
 from outsample.report import Report
+from outsample.verbs import knowledge_options as k
 from outsample.verbs import options as o
 
 
@@ -31,6 +32,12 @@ def audit(
     shots: o.Shots = None,
     episodes: o.Episodes = None,
     invariant: o.Invariant = None,
+    paired: k.Paired = None,
+    paired_model: k.PairedModel = None,
+    descriptions: k.Descriptions = None,
+    hierarchy: k.Hierarchy = None,
+    concepts: k.Concepts = None,
+    rules: k.Rules = None,
     second_opinion: o.SecondOpinion = None,
     weights: o.Weights = None,
     classes: o.Classes = None,

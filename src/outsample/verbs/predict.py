@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
+from outsample.verbs import knowledge_options as k
 from outsample.verbs import options as o
 
 if TYPE_CHECKING:
@@ -27,6 +28,9 @@ def predict(
     calibration: Calibration = None,
     examples: Examples = None,
     keep_classes: KeepClasses = False,
+    paired_model: k.TextModel = None,
+    descriptions: k.Descriptions = None,
+    rules: k.Rules = None,
     input: o.Input = None,
     label: o.Label = None,
     group: o.Group = None,

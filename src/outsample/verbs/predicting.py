@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 
 from outsample.cache import Cache
-from outsample.data import columns
+from outsample.data import columns, rule_syntax
 from outsample.data.load import load
+from outsample.data.rules import Rules
 from outsample.data.samples import Samples
 from outsample.data.screen import require_labels, screen, unreadable_rows
 from outsample.data.sources import open_source
@@ -22,7 +23,7 @@ from outsample.engine.composed import Bank
 from outsample.engine.views import Engine, View
 from outsample.engine.workers import Workers
 from outsample.errors import InputError, listing, unknown
-from outsample.learn import answers, heads
+from outsample.learn import answers, enriching, heads, ruled
 from outsample.learn.answers import Answers
 from outsample.learn.making import codes_in
 from outsample.models.base import OUTPUTS, Model
@@ -31,6 +32,7 @@ from outsample.models.resolve import resolve
 from outsample.models.stored import Stored
 from outsample.report import folder
 from outsample.stats import selective
+from outsample.stats.prototypes import FEWEST_CLASSES
 from outsample.stats.scores import TASKS, Task
 from outsample.verbs import outputs, setup
 
@@ -56,6 +58,8 @@ def _check(options: Mapping[str, Any]) -> None:
         raise InputError("--calibration is what --max-error is judged on. Pass that too.")
     if options["keep_classes"] and options["examples"] is None:
         raise InputError("--keep-classes goes with --examples.")
+    if options["examples"] is None and not (options["paired_model"] is options["descriptions"] is None):
+        raise InputError("--paired-model and --descriptions enrich --examples. Pass those too.")
     if options["task"] not in (None, *TASKS):
         raise unknown("task", options["task"], TASKS)
 
@@ -89,6 +93,7 @@ class _Job:
         if self.model.name.startswith("column:"):
             raise InputError(f"{self.model.name} is a column of predictions already. Pass a model as --model.")
         self.task: Task = options["task"] or ("regression" if self.model.task == "regression" else "classification")
+        self.statements = None if options["rules"] is None else rule_syntax.read(options["rules"])
         samples = unlabelled(options["data"], self.model, options, self.engine.cache)
         self.samples = replace(samples, targets=replace(samples.targets, task=self.task))
         self.model.attach(self.samples)
@@ -98,22 +103,39 @@ class _Job:
 
     def table(self) -> pd.DataFrame:
         names, answer = self._from_examples(self.examples) if self.examples is not None else self._own()
-        cut = None if self.options["max_error"] is None else self._cut(names, answer)
-        found, rows = answer(self.view), np.flatnonzero(~self.unreadable)
+        rules = self._rules(self.view.samples, names)
+        cut = None if self.options["max_error"] is None else self._cut(names, answer, rules)
+        free, rows = answer(self.view), np.flatnonzero(~self.unreadable)
+        found = free if rules is None else ruled.obeying(free, rules, np.arange(len(rows)))
         self.engine.warn_of_truncation(self.model, self.view.samples)
         if self.task == "classification" and names:
             said = values(names)[found.predicted]
         else:
             said = Targets(self.task, rows, rows, names).spelled(found.predicted) if names else found.predicted
         frame = pd.DataFrame({"prediction": said, "confidence": found.confidence, "abstain": found.abstains(cut)}, rows)
+        if rules:
+            frame["overruled"] = (found.predicted != free.predicted).reshape(len(rows), -1).any(axis=1)
+            if count := rules.broken(np.arange(len(rows)), found.predicted).any(axis=0).sum():
+                _warn(f"The rules allow no answer for {count:,} rows, which abstain. Look for rules that conflict.")
         if self.unreadable.any():
             ids = listing(self.samples.ids[self.unreadable])
             _warn(f"{self.unreadable.sum():,} files are unreadable, and their rows abstain: {ids}.")
             frame["prediction"] = frame["prediction"].convert_dtypes()
             frame = frame.reindex(self.samples.everything)
             frame["abstain"] = frame["abstain"].ne(False)
+            frame = frame.assign(overruled=frame["overruled"].eq(True)) if rules else frame
         frame.insert(0, "id", self.samples.ids)
         return frame.reset_index(drop=True)
+
+    def _rules(self, samples: Samples, names: list[str]) -> Rules | None:
+        if self.statements is None:
+            return None
+        if self.task == "regression" or not names:
+            raise InputError(f"--rules needs a score for each class, and {self.model.name} gives none. Leave it out.")
+        rules = Rules(self.statements, samples, names)
+        for message in rules.unmatched:
+            _warn(message.replace("`", ""))
+        return rules
 
     def _labelled(self, option: str) -> Samples:
         named = {role: self.options[role] for role in ("input", "label", "drop")} | {"lenient": self.model.reads_table}
@@ -161,17 +183,34 @@ class _Job:
             names = [*names, *(model.saved.classes[place] for place in kept)]
         if len(names) < 2:
             raise InputError("--examples has one class, so there is nothing to choose. Add another, or --keep-classes.")
-        z = answers.features(self._view(examples))
-        readout, calibrated = answers.from_examples(model, z, examples.targets.y, kept)
+        guessed, z = self._guessed(examples), answers.features(self._view(examples))
+        readout, calibrated = answers.from_examples(model, z, examples.targets.y, kept, guessed)
         if not calibrated:
             _warn("With one example of each class, the confidence is not calibrated. Give two or more.")
         return names, lambda view: Answers.of(readout, answers.features(view))
 
-    def _cut(self, names: list[str], answer: Callable[[View], Answers]) -> float:
+    def _guessed(self, examples: Samples) -> tuple[np.ndarray, float] | None:
+        """What the classes' text says of their centres, as learnt from the predictor's other classes."""
+        model, classes = self.model, examples.targets.classes
+        asked = self.options["paired_model"] not in (None, "none") or self.options["descriptions"] is not None
+        if not isinstance(model, Frozen):
+            if asked:
+                raise InputError("Text is mapped to the embedding by a predictor's classes. Make one with `fit` first.")
+            return None
+        others = np.setdiff1d(np.arange(len(model.saved.classes)), codes_in(model.saved.classes, examples))
+        if not asked and len(others) < FEWEST_CLASSES:
+            return None
+        reader = enriching.reader(self.engine, self.options, classes, model)
+        return reader.guesses(model.saved, others, classes) if reader else None
+
+    def _cut(self, names: list[str], answer: Callable[[View], Answers], rules: Rules | None) -> float:
+        """The calibration rows pass through the rules too, so the rate holds even if a rule is wrong."""
         model, rate = self.model, self.options["max_error"]
         if self.options["calibration"] is not None:
             samples = self._calibration()
+            theirs = self._rules(samples, names)
             found, count = answer(self._view(samples)), len(samples)
+            found = ruled.obeying(found, theirs, samples.everything) if theirs else found
             if np.isnan(found.confidence).any():
                 raise InputError(f"--max-error needs the probability of one class, and {model.name} gives none.")
             matched = (
@@ -182,8 +221,16 @@ class _Job:
             y = samples.targets.y
             right = matched.codes[found.predicted] == y if matched else codes_in(names, samples)[y] == found.predicted
             cut = found.cut(~right, rate)
+        elif rules and rules.reads_columns:
+            raise InputError(
+                "With rules that read columns, --max-error has to be judged on labelled rows that have those columns. "
+                "Pass them as --calibration DATA."
+            )
         elif isinstance(model, Frozen) and self.examples is None and "target" not in model.saved.recipe["alignment"]:
-            cut, count = answers.own_cut(model.saved, rate), len(model.saved.calibration.y)
+            z, y = model.saved.calibration
+            found, count = Answers.of(model.saved.readout, z), len(y)
+            found = ruled.obeying(found, rules, np.arange(count)) if rules else found
+            cut = found.cut(found.predicted != y, rate)
             if model.saved.goal == "domains":
                 _warn(
                     "--max-error was judged on the domains that it was fitted on, and may not hold in a new one. "
