@@ -1,7 +1,6 @@
 """A folder of images, recordings or texts, `[split/]class/file`, as a table of paths."""
 
 import os
-import re
 from collections import Counter
 from itertools import islice
 from pathlib import Path
@@ -10,10 +9,10 @@ import pandas as pd
 
 from outsample.data import splits
 from outsample.data.recognise import SUFFIXES
+from outsample.data.tables.files import is_notes
 from outsample.errors import InputError, listing
 
 _LITTER = ("__macosx", "__pycache__", "@eadir", "$recycle.bin")
-_NOTES = re.compile(r"(readme|licen[cs]e)\.txt", re.IGNORECASE)
 _TEXT_WEIGHT = 0.3  # a text file or two beside each image or recording holds its boxes or its words
 
 
@@ -66,10 +65,6 @@ def _paths(root: Path) -> dict[str, list[tuple[str, ...]]]:
 
 def _is_litter(name: str) -> bool:
     return name.startswith(".") or name.casefold() in _LITTER or is_notes(name)
-
-
-def is_notes(path: str | Path) -> bool:
-    return bool(_NOTES.fullmatch(os.path.basename(path)))
 
 
 def _kind(folder: str, name: str) -> str | None:

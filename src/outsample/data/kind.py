@@ -1,7 +1,7 @@
 """The interface behind which all that depends on the kind of input sits."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,19 @@ class Pairs(NamedTuple):
     def none(cls) -> "Pairs":
         return cls(np.empty(0, int), np.empty(0, int), np.empty(0))
 
+    @classmethod
+    def joined(cls, parts: Iterable["Pairs"]) -> "Pairs":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, chosen: np.ndarray) -> "Pairs":
+        return Pairs(*(part[chosen] for part in self))
+
+    def leading(self, most: int) -> np.ndarray:
+        """A mask of each row's `most` likest pairs."""
+        order, kept = np.lexsort((-self.score, self.row)), np.empty(len(self.row), bool)
+        kept[order] = np.arange(len(order)) - np.searchsorted(self.row[order], self.row[order]) < most
+        return kept
+
 
 class Inputs(ABC):
     """What a model receives for each row. Methods take rows as an array of positions."""
@@ -31,6 +44,7 @@ class Inputs(ABC):
     default_model: str
     second_opinion: str | None = None  # a strong model that is unlikely to share the mistakes of the user's
     hashes: np.ndarray  # of each row's content, uint64
+    amounts_note = ""  # what a reader must know of the amounts that `corruptions` gives
     has_background = False  # whether `masks`, `composed` and `recoloured` apply
 
     @abstractmethod

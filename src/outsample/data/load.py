@@ -17,7 +17,6 @@ from outsample.data.images import dicom
 from outsample.data.images.kind import Images
 from outsample.data.kind import Inputs
 from outsample.data.opening import file_paths, open_column
-from outsample.data.opening import image_store as image_store
 from outsample.data.samples import Samples
 from outsample.data.sources import FILE, open_source, with_column
 from outsample.data.tables import Table, times, typed

@@ -79,7 +79,7 @@ def _from_path(path: Path, by_file: bool) -> Table:
         return replace(table, folders=same_folder(path, len(table)))
     if not path.exists() and not glob.has_magic(str(path)):
         raise InputError(f"There is no file or folder {path}.")
-    return tables.read_table(path, FILE) if by_file else tables.read_table(path)
+    return tables.read_table(path, FILE if by_file else None)
 
 
 def _are_waves(data: Any) -> bool:

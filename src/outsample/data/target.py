@@ -13,12 +13,12 @@ import pandas as pd
 
 from outsample.cache import Cache
 from outsample.data import columns, recognise, schema
-from outsample.data.folders import is_notes
 from outsample.data.load import load
 from outsample.data.samples import Samples
 from outsample.data.screen import unreadable_rows
 from outsample.data.sources import open_source
 from outsample.data.tables import Table, is_table_file, natural_key, times
+from outsample.data.tables.files import is_notes
 from outsample.data.targets import Targets, read_targets
 from outsample.errors import InputError, listing
 

@@ -10,8 +10,9 @@ import pandas as pd
 import xxhash
 
 from outsample.cache import Cache, derived
-from outsample.data.audio import corruptions, decode, shown, traits, transforms
+from outsample.data.audio import copies, corruptions, decode, shown, traits, transforms
 from outsample.data.audio.sound import Sound
+from outsample.data.kind import Pairs
 from outsample.data.media import Media, content
 from outsample.data.stores import Store
 from outsample.data.transforms import Own, Transform
@@ -49,6 +50,18 @@ class Recordings(Media):
     def copy_keys(self) -> np.ndarray:
         """The same samples are a copy in any file. One silence is no copy of another."""
         return np.where(self.blank(), np.arange(len(self), dtype=np.uint64), self._look("samples"))
+
+    def near_copies(self, queries: np.ndarray, pool: np.ndarray) -> Pairs:
+        rows = np.flatnonzero(~self.unreadable() & ~self.blank())
+        if len(rows) < 2:
+            return Pairs.none()
+        self._fill("Sketching recordings", rows, ["sketch"], lambda file: {"sketch": copies.sketch(self.decode(file))})
+        row, other, score = copies.near_copies(
+            self._shelf.read("sketch", self.hashes[rows]),
+            *(np.flatnonzero(np.isin(rows, side)) for side in (queries, pool)),
+            sounds=lambda wanted: map(self.decode, self.read(rows[wanted])),
+        )
+        return Pairs(rows[row], rows[other], score)
 
     def examples(self, rows: np.ndarray, names: list[str]) -> list[Example]:
         order = np.argsort(rows)

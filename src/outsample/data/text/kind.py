@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import xxhash
 
 from outsample.cache import derived
-from outsample.data.kind import Inputs
-from outsample.data.text import corruptions, transforms, words
+from outsample.data.kind import Inputs, Pairs
+from outsample.data.text import copies, corruptions, traits, transforms, words
 from outsample.data.transforms import Own, Transform
 from outsample.exhibits import Example
 
@@ -59,6 +60,21 @@ class Texts(Inputs):
     def copy_keys(self) -> np.ndarray:
         """Texts that differ only in case, punctuation and spacing are the same text."""
         return self._keys
+
+    def near_copies(self, queries: np.ndarray, pool: np.ndarray) -> Pairs:
+        # Every text takes part, since what is a rare word or a common phrase depends on them all.
+        codes, distinct = pd.factorize(self._plain)
+        found = copies.near_copies(list(distinct))
+        asking, holding = np.full((2, len(distinct)), -1)
+        asking[codes[queries]], holding[codes[pool]] = queries, pool
+        ahead = Pairs(asking[found.row], holding[found.other], found.score)
+        behind = Pairs(asking[found.other], holding[found.row], found.score)
+        mirrored = (behind.row == ahead.other) & (behind.other == ahead.row)
+        pairs = Pairs.joined([ahead, behind.take(~mirrored)])
+        return pairs.take((pairs.row >= 0) & (pairs.other >= 0))
+
+    def traits(self) -> dict[str, pd.DataFrame]:
+        return traits.by_source(list(self._texts))
 
     def examples(self, rows: np.ndarray, names: list[str]) -> list[Example]:
         texts = (" ".join(text.split()) for text in self._texts[rows])
