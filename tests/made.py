@@ -69,6 +69,42 @@ def table(n=400, seed=0, noise=1.0):
     return frame
 
 
+def questions(classes=4, each=30, seed=0):
+    """Questions from a small grammar, in which one noun gives the class, and their labels."""
+    rng, labels, found = np.random.default_rng(seed), np.repeat(NAMES[:classes], each), {}
+    openings = ["How do I feed", "Why is there", "Where can we find", "Can you show me", "Is it wise to keep"]
+    kinds = ["a young", "the old", "my own", "a very small", "that hungry", "another wild"]
+    endings = ["at home", "in the garden", "this winter", "after dark", "on a farm", "near the river", "today"]
+    for label in labels:
+        question = None
+        while question is None or question in found:
+            question = f"{rng.choice(openings)} {rng.choice(kinds)} {label} {rng.choice(endings)}?"
+        found[question] = label
+    return list(found), labels
+
+
+def take(pitch, rng, seconds=0.4, rate=8000):
+    """One utterance of a vowel: harmonics on a pitch that wavers, with some breath."""
+    time = np.arange(int(seconds * rng.uniform(0.9, 1.1) * rate)) / rate
+    wavering = 1 + np.interp(time, np.linspace(0, time[-1], 20), rng.normal(0, 0.02, 20))
+    phase = 2 * np.pi * np.cumsum(pitch * wavering) / rate
+    voice = sum(np.sin(harmonic * phase) / harmonic for harmonic in range(1, int(3500 / pitch)))
+    return (0.2 * np.hanning(len(time)) * (voice + rng.normal(0, 0.05, len(time)))).astype(np.float32)
+
+
+def recordings(classes=4, each=15, seed=0):
+    """Waves at 8 kHz whose pitch gives the class, and their labels."""
+    rng, codes = np.random.default_rng(seed), np.repeat(np.arange(classes), each)
+    return [take(120 + 45 * code, rng) * rng.uniform(0.5, 1.5) for code in codes], np.array(NAMES)[codes]
+
+
+def sound_file(wave, rate=8000, format="WAV", **options):
+    import soundfile
+
+    soundfile.write(buffer := io.BytesIO(), wave, rate, format=format, **options)
+    return buffer.getvalue()
+
+
 class Found(NamedTuple):
     codes: set
     warnings: set

@@ -7,7 +7,10 @@ import made
 import numpy as np
 import pandas as pd
 import pytest
+import sequence_cases
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 import outsample
 from outsample.levels import CHECKS
@@ -24,6 +27,26 @@ def images(**columns):
 
 def table(n=240, **columns):
     return made.table(n).assign(id=[f"{PRIVATE}{row}" for row in range(n)], **columns)
+
+
+def texts(seed=0, **columns):
+    questions, labels = made.questions(classes=6, each=20, seed=seed)
+    return pd.DataFrame({"text": [f"{PRIVATE}{question}" for question in questions], "label": labels, **columns})
+
+
+def recordings(**columns):
+    waves, labels = made.recordings(classes=6, each=10)
+    cells = [{"bytes": made.sound_file(wave), "path": f"{PRIVATE}{row}.wav"} for row, wave in enumerate(waves)]
+    return pd.DataFrame({"audio": cells, "label": labels, **columns})
+
+
+def text_network():
+    return sequence_cases.bert(), sequence_cases.tokenizer()
+
+
+def text_pipeline():
+    frame = texts(seed=1)
+    return make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(frame["text"], frame["label"])
 
 
 def everything(n):
@@ -48,6 +71,18 @@ CASES = {
     ),
     "regression on images": lambda: (images(label=X.mean((1, 2, 3))), made.network(), {"metric": "rmse"}),
     "few images": lambda: (images()[::6], made.network(), {}),
+    "text": lambda: (texts(**everything(120)), text_network(), {"unseen": "eel,fox"}),
+    "text pipeline with a target": lambda: (
+        texts(split=made.alternating(120)),
+        text_pipeline(),
+        {"target": texts(seed=2)[::2], "second_opinion": "none"},
+    ),
+    "audio": lambda: (recordings(**everything(60)), sequence_cases.whisper(), {"unseen": "eel,fox"}),
+    "audio estimator with a target": lambda: (
+        recordings()[:30],
+        "sklearn:GaussianNB",
+        {"target": recordings()[:12].drop(columns="label"), "second_opinion": "none"},
+    ),
     "boosting": lambda: (table(), None, {}),
     "time and groups": lambda: (table(time=np.arange(240), **everything(240)), LogisticRegression(), {}),
     "regression": lambda: (table(label=lambda t: t["a"] * 50 + t["b"]), "sklearn:Ridge", {"metric": "mae"}),

@@ -72,8 +72,8 @@ class Inputs(ABC):
         """A mask of the rows that cannot be decoded."""
         return np.zeros(len(self), bool)
 
-    def blank(self) -> np.ndarray:
-        """A mask of the rows that hold nothing to go by, such as silence. They may be a class, so they are kept."""
+    def silent(self) -> np.ndarray:
+        """A mask of the rows in which nothing can be heard. Silence may be a class, so they are kept."""
         return np.zeros(len(self), bool)
 
     def features(self, rows: np.ndarray) -> pd.DataFrame:

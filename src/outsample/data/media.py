@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from outsample import progress, threads
-from outsample.cache import Arrays, Shelf
+from outsample.cache import Arrays, Filled, Shelf
 from outsample.data.kind import Inputs
 from outsample.data.stores import Store
 
@@ -46,7 +46,7 @@ class Media(Inputs):
             made.hashes = hashes
         return made
 
-    def _fill(self, title: str, rows: np.ndarray, fields: Sequence[str], measure: Callable[..., Arrays]) -> None:
+    def _fill(self, title: str, rows: np.ndarray, fields: Sequence[str], measure: Callable[..., Arrays]) -> Filled:
         def measure_all(chunk: list[Any]) -> Arrays:
             each = [measure(content(stored)) for stored in chunk]
             return {field: np.stack([arrays[field] for arrays in each]) for field in fields}
@@ -58,7 +58,7 @@ class Media(Inputs):
                     advance(len(part[fields[0]]))
                     yield part
 
-        self._shelf.fill(self.hashes[rows], fields, compute)
+        return self._shelf.fill(self.hashes[rows], fields, compute)
 
 
 def content(stored: Any) -> Any:

@@ -22,6 +22,7 @@ CANDIDATE, MOST_EACH = 0.22, 5  # unrelated sketches correlate within about 0.04
 FRAME, BAND = 256, slice(3, 106)
 LEAST_OVERLAP, SHORTEST = 0.5, 0.1  # of the shorter recording; in seconds
 AGREEMENT = 0.65
+RIVAL_LAG, LEAD = 12, 0.5  # in samples; the share of what the next best fit lacks that the best must make up
 _TILE = 2048
 
 
@@ -90,7 +91,16 @@ def agreement(a: np.ndarray, b: np.ndarray) -> float:
     size = fft.next_fast_len(len(a) + len(b), real=True)
     fit = np.abs(fft.irfft(_flattened(fft.rfft(a, size) * fft.rfft(b, size).conj()), size))
     lags = np.arange(least - len(b), len(a) - least + 1)
-    lag = lags[fit[lags].argmax()]
+    best = lags[fit[lags].argmax()]
+    found, others = _agreement_at(a, b, best), lags[np.abs(lags - best) > RIVAL_LAG]
+    if found < AGREEMENT or not len(others):
+        return found
+    # Two steady tones agree as well one period further on. A copy fits in one place alone.
+    rival = _agreement_at(a, b, others[fit[others].argmax()])
+    return found if found - rival >= LEAD * max(1 - rival, 0.1) else 0.0
+
+
+def _agreement_at(a: np.ndarray, b: np.ndarray, lag: int) -> float:
     a, b = a[max(lag, 0) :], b[max(-lag, 0) :]
     x, y = (_flattened(spectra.short_time(wave[: min(len(a), len(b))], FRAME, 4000)[:, BAND]) for wave in (a, b))
     # After resampling, the two may lie a fraction of a sample apart.

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xxhash
 
-from outsample.cache import Cache, derived
+from outsample.cache import Arrays, Cache, derived
 from outsample.data.audio import copies, corruptions, decode, shown, traits, transforms
 from outsample.data.audio.sound import Sound
 from outsample.data.kind import Pairs
@@ -38,7 +38,7 @@ class Recordings(Media):
     def unreadable(self) -> np.ndarray:
         return ~self._look("readable")
 
-    def blank(self) -> np.ndarray:
+    def silent(self) -> np.ndarray:
         return (traits.named(self._look("measures"))["peak"] <= traits.SILENT).to_numpy()
 
     def raw(self, rows: np.ndarray) -> np.ndarray:
@@ -49,15 +49,14 @@ class Recordings(Media):
 
     def copy_keys(self) -> np.ndarray:
         """The same samples are a copy in any file. One silence is no copy of another."""
-        return np.where(self.blank(), np.arange(len(self), dtype=np.uint64), self._look("samples"))
+        return np.where(self.silent(), np.arange(len(self), dtype=np.uint64), self._look("samples"))
 
     def near_copies(self, queries: np.ndarray, pool: np.ndarray) -> Pairs:
-        rows = np.flatnonzero(~self.unreadable() & ~self.blank())
+        rows = np.flatnonzero(~self.unreadable() & ~self.silent())
         if len(rows) < 2:
             return Pairs.none()
-        self._fill("Sketching recordings", rows, ["sketch"], lambda file: {"sketch": copies.sketch(self.decode(file))})
         row, other, score = copies.near_copies(
-            self._shelf.read("sketch", self.hashes[rows]),
+            self._fill("Sketching recordings", rows, ["sketch"], self._sketch).read("sketch"),
             *(np.flatnonzero(np.isin(rows, side)) for side in (queries, pool)),
             sounds=lambda wanted: map(self.decode, self.read(rows[wanted])),
         )
@@ -97,8 +96,10 @@ class Recordings(Media):
 
     def _look(self, field: str, rows: np.ndarray | None = None) -> np.ndarray:
         rows = np.arange(len(self)) if rows is None else rows
-        self._fill("Checking recordings", rows, traits.FIELDS, traits.look)
-        return self._shelf.read(field, self.hashes[rows])
+        return self._fill("Checking recordings", rows, traits.FIELDS, traits.look).read(field)
+
+    def _sketch(self, stored: Any) -> Arrays:
+        return {"sketch": copies.sketch(self.decode(stored))}
 
 
 @dataclass(frozen=True)

@@ -42,9 +42,11 @@ def look(stored: decode.Stored | None) -> Arrays:
 def _levels(sound: Sound) -> list[float]:
     wave, size = sound.wave, min(max(sound.rate // 50, 1), len(sound.wave))
     frames = wave[: len(wave) // size * size].reshape(-1, size).std(axis=1)
-    amplitudes = np.array([wave.std(), np.abs(wave).max(), np.quantile(frames, 0.05), 100 * _LEAST + abs(wave.mean())])
+    # A smaller offset, or padding of less than a frame, is the doing of the sound itself.
+    offset = abs(wave.mean()) if abs(wave.mean()) > 0.02 * wave.std() else 0
+    amplitudes = np.array([wave.std(), np.abs(wave).max(), np.quantile(frames, 0.05), offset])
     heard = np.abs(wave) > 10 ** (SILENT / 20)
-    padding = [part.argmax() / sound.rate for part in (heard, heard[::-1])]
+    padding = [part.argmax() // size * size / sound.rate for part in (heard, heard[::-1])]
     return [*20 * np.log10(np.maximum(amplitudes, _LEAST)), *padding]
 
 

@@ -16,7 +16,7 @@ HASHES, ORDERS, WINDOW = 48, 24, 3
 KEY_HASHES, KEY_BITS = 6, 10
 LETTER_BINS = 37
 AGREEING = 0.5  # the share of equal hashes from which texts may share most of their phrases
-MOST_EACH = 4
+MOST_EACH = 3
 _BLOCK = 2**18  # characters or pairs, few enough to stay in the processor's cache
 
 
@@ -47,9 +47,11 @@ def candidates(texts: Sequence[str], typos: np.ndarray, long: np.ndarray) -> tup
             close[both] = (hashes[a[both]] == hashes[b[both]]).mean(axis=1) >= AGREEING
             found.append(a[close] * count + b[close])
     a, b = np.divmod(np.unique(np.concatenate(found)), count)
-    blocks = np.array_split(np.arange(len(a)), len(a) // _BLOCK + 1)
-    apart = np.concatenate([np.abs(letters[a[block]] - letters[b[block]]).sum(axis=1) for block in blocks])
-    kept = Pairs.joined([Pairs(a, b, -apart), Pairs(b, a, -apart)]).leading(MOST_EACH).reshape(2, -1).any(axis=0)
+    blocks, kept = np.array_split(np.arange(len(a)), len(a) // _BLOCK + 1), np.zeros(len(a), bool)
+    # Letters tell a typo from another word, but a text that is cut short is close only by its hashes.
+    for sketch, differ in ((letters, lambda x, y: np.abs(x - y)), (hashes, np.not_equal)):
+        apart = np.concatenate([differ(sketch[a[block]], sketch[b[block]]).sum(axis=1) for block in blocks])
+        kept |= Pairs.joined([Pairs(a, b, -apart), Pairs(b, a, -apart)]).leading(MOST_EACH).reshape(2, -1).any(axis=0)
     return a[kept], b[kept]
 
 

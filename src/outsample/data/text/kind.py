@@ -33,7 +33,7 @@ class Texts(Inputs):
 
     def take(self, rows: np.ndarray) -> "Texts":
         part = Texts(self._texts[rows])
-        vars(part).update({name: values[rows] for name, values in vars(self).items()})
+        vars(part).update({name: known[rows] for name, known in vars(self).items() if isinstance(known, np.ndarray)})
         return part
 
     def read(self, rows: np.ndarray) -> Iterator[str]:
@@ -74,7 +74,7 @@ class Texts(Inputs):
         return pairs.take((pairs.row >= 0) & (pairs.other >= 0))
 
     def traits(self) -> dict[str, pd.DataFrame]:
-        return traits.by_source(list(self._texts))
+        return dict(self._traits)
 
     def examples(self, rows: np.ndarray, names: list[str]) -> list[Example]:
         texts = (" ".join(text.split()) for text in self._texts[rows])
@@ -90,6 +90,10 @@ class Texts(Inputs):
 
     def transforms(self, own: Own) -> dict[str, Transform]:
         return transforms.of(self, Texts, own)
+
+    @cached_property
+    def _traits(self) -> dict[str, pd.DataFrame]:
+        return traits.by_source(list(self._texts))
 
     @cached_property
     def _plain(self) -> np.ndarray:
