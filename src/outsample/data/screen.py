@@ -44,8 +44,8 @@ def unreadable_rows(samples: Samples) -> np.ndarray:
     unreadable = samples.inputs.unreadable()
     if unreadable.mean() > MOST_UNREADABLE:
         raise InputError(
-            f"{unreadable.sum():,} of the {len(samples):,} files in {samples.name} are missing or unreadable, such as "
-            f"{listing(samples.ids[unreadable], 3)}. Over {MOST_UNREADABLE:.0%} is too many to leave out: "
+            f"{unreadable.sum():,} of the {len(samples):,} inputs in {samples.name} are empty, missing or unreadable, "
+            f"such as {listing(samples.ids[unreadable], 3)}. Over {MOST_UNREADABLE:.0%} is too many to leave out: "
             "mend or remove them."
         )
     return unreadable

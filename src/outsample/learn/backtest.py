@@ -88,7 +88,7 @@ def _source_rows(scoring: Scoring, view: View, rows: np.ndarray) -> np.ndarray:
 def _refitted(learner: Learner, parts: list[tuple[View, np.ndarray]], view: View, rows: np.ndarray) -> Predictions:
     parts = [part for part in parts if len(part[1])]
     features = [learner.features(*part) for part in parts]
-    x = pd.concat(features, ignore_index=True) if isinstance(features[0], pd.DataFrame) else np.vstack(features)
+    x = np.vstack(features) if isinstance(features[0], np.ndarray) else pd.concat(features, ignore_index=True)
     y = np.concatenate([source.samples.targets.y[kept] for source, kept in parts])
     return learner.fit_on(x, y, view.samples.targets).predict(view, rows)
 

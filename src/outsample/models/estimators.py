@@ -15,6 +15,7 @@ from outsample.data.samples import Samples
 from outsample.errors import InputError, first_line, unknown
 from outsample.models import frames
 from outsample.models.base import DECISIONS, OUTPUTS, Card, Head, Model
+from outsample.models.documents import Documents, with_vectorizer
 
 
 def is_estimator(value: object) -> bool:
@@ -97,9 +98,17 @@ class _Estimator(Model):
 class Unfitted(_Estimator):
     """The user's recipe, which outsample fits on the training rows."""
 
+    _documents: Documents | None = None
+
+    def attach(self, samples: Samples) -> None:
+        self._documents = Documents.of(self._estimator, samples, self.name)
+
     def estimator(self) -> Any:
-        estimator = super().estimator()
-        return estimator if frames.is_pipeline(estimator) else frames.with_encoding(estimator)
+        estimator, prepared = super().estimator(), with_vectorizer if self._documents else frames.with_encoding
+        return estimator if frames.is_pipeline(estimator) else prepared(estimator)
+
+    def features(self, samples: Samples, rows: np.ndarray) -> Any:
+        return self._documents.frame(samples, rows) if self._documents else super().features(samples, rows)
 
 
 class Fitted(_Estimator):
@@ -125,8 +134,9 @@ class Fitted(_Estimator):
 
     def _trial(self, samples: Samples) -> np.ndarray:
         """Settle on the first form of the input that it accepts."""
-        errors = []
-        for self._recipe in frames.Recipe.candidates(self._estimator, samples, self.name):  # noqa: B020
+        errors, texts = [], Documents.of(self._estimator, samples, self.name)
+        forms: list[Any] = [texts] if texts else frames.Recipe.candidates(self._estimator, samples, self.name)
+        for self._recipe in forms:
             try:
                 return self.run(samples, _odd_rows(samples))[OUTPUTS]
             except InputError as error:

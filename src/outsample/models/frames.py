@@ -48,9 +48,9 @@ def _nested(estimator: Any) -> Iterator[Any]:
         estimator = next((part for part in (calibrated, *inner) if part is not None), None)
 
 
-def _first_step(estimator: Any) -> Any:
+def first_step(estimator: Any) -> Any:
     *_, estimator = (part for part in _nested(estimator) if hasattr(part, "steps") or part is estimator)
-    return _first_step(estimator.steps[0][1]) if hasattr(estimator, "steps") else estimator
+    return first_step(estimator.steps[0][1]) if hasattr(estimator, "steps") else estimator
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Recipe:
         usable, given = [column for column in samples.table.frame if column not in barred], samples.inputs.columns
         fitted_on, width = (getattr(estimator, part, None) for part in ("feature_names_in_", "n_features_in_"))
         if fitted_on is not None:
-            categories, ignored = _learnt(_first_step(estimator), list(fitted_on))
+            categories, ignored = _learnt(first_step(estimator), list(fitted_on))
             names = {column: columns.find(column, usable) for column in fitted_on}
             if lacking := [column for column, found in names.items() if found is None and column not in ignored]:
                 raise InputError(

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from outsample.report.report import Report
 
 MOST_METRICS = 400
+MOST_SOUND = 1_500_000  # bytes in a page; recordings after that are only pictured
 
 
 class Level(NamedTuple):
@@ -33,13 +34,18 @@ class Album:
 
     def __init__(self) -> None:
         self._numbers: dict[bytes, int] = {}
+        self._room = MOST_SOUND
 
     def thumbnail(self, example: Example) -> str:
         if example.picture is None:
             text = "" if example.text is None else escape(example.text)
             return f'<span class="excerpt"><small>{escape(example.name)}</small>{text}</span>'
         index = self._numbers.setdefault(example.picture, len(self._numbers))
-        return f'<i class="p{index}" role="img" title="{escape(example.name)}"></i>'
+        if example.sound is None or len(example.sound) > self._room:
+            return f'<i class="p{index}" role="img" title="{escape(example.name)}"></i>'
+        self._room -= len(example.sound)
+        player = f'<audio controls preload="none" src="data:audio/mpeg;base64,{b64encode(example.sound).decode()}">'
+        return f'<i class="p{index}" title="{escape(example.name)}">{player}</audio></i>'
 
     def strip(self, examples: list[Example]) -> Markup:
         # Joined here because a page has thousands, and a template loop takes several times as long.

@@ -26,16 +26,16 @@ def _column(text: str) -> Help:
 
 
 Data = Annotated[
-    Any, Help("A folder of images, or a Parquet, CSV, TSV or JSON Lines table, or a glob of tables.", argument=True)
+    Any, Help("A folder of files, or a Parquet, CSV, TSV or JSON Lines table, or a glob of tables.", argument=True)
 ]
 Test = Annotated[Any, Help("Test rows, from a second file or folder. DATA is then the training set.", "Data", "FILE")]
 Target = Annotated[Any, Help("New data to judge the model on. Labels are optional.", "Data", "DATA")]
 Window = Annotated[int | None, Help("Rows in each window of a stream; else one for each file.", "Data", "N", int)]
-Input = Annotated[Names, _column("The column of images, or a table's feature columns: a,b,c.")]
+Input = Annotated[Names, _column("The column of images, audio or text, or a table's feature columns: a,b,c.")]
 Label = Annotated[Any, _column("The label column, or several 0/1 columns: a,b,c.")]
 Split = Annotated[Any, _column("The column that says train, validation or test.")]
 Group = Annotated[Any, _column("The column of rows that belong together, such as a patient's.")]
-Domain = Annotated[Any, _column("The column that says where a row comes from.")]
+Domain = Annotated[Any, _column("The column that says where a row comes from; `file` for the files of a glob.")]
 Time = Annotated[Any, _column("The column of dates or times.")]
 Coordinates = Annotated[Names, Help("The columns of latitude and longitude, in degrees.", "Data", "LAT,LON")]
 Mask = Annotated[Any, _column("The column of masks that mark the object in each image.")]
@@ -103,7 +103,7 @@ Attack = Annotated[Names, Help("Gradient attacks to add to the corruptions.", me
 Out = Annotated[Place | None, Help("The run folder to write.", metavar="FOLDER")]
 Only = Annotated[Names, Help("The checks to run.", metavar="A,B", kind=list[str])]
 FailOn = Annotated[str | None, Help("Exit with 1 on a finding this severe.", metavar="warning|error")]
-NoExamples = Annotated[bool, Help("Keep your images, texts and file names out of the report.", kind=bool)]
+NoExamples = Annotated[bool, Help("Keep your images, sounds, texts and file names out of the report.", kind=bool)]
 Seed = Annotated[int, Help("The same seed gives the same report.", metavar="N", kind=int)]
 Device = Annotated[str, Help("Where networks run.", metavar="auto|cpu|cuda|mps")]
 Ray = Annotated[str | None, Help("Run networks on Ray: local, or a cluster's address.", metavar="local|ADDRESS")]

@@ -140,8 +140,9 @@ def _remarks(study: Study) -> Result:
             "unreadable",
             screened.unreadable,
             "warning",
-            "files are missing or damaged, and are left out. Mend or remove them.",
+            "inputs are empty, missing or damaged, and are left out. Mend or remove them.",
         ),
+        ("silent", screened.loaded.inputs.silent(), "info", "recordings are silent. They are kept, as a class may be."),
         ("unlabelled", screened.unlabelled, "info", "rows have no label, and are left out."),
     ):
         if count := int(mask.sum()):

@@ -1,8 +1,8 @@
 """Images behind the `Inputs` interface."""
 
 import io
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,10 @@ import pandas as pd
 import xxhash
 from PIL import Image
 
-from outsample import progress, threads
-from outsample.cache import Arrays, Cache, Filled, Shelf, derived
+from outsample.cache import Arrays, Cache, derived
 from outsample.data.images import decode, dicom, edits, traits
-from outsample.data.kind import Inputs, Pairs
+from outsample.data.kind import Pairs
+from outsample.data.media import Media, content
 from outsample.data.stores import Store
 from outsample.data.transforms import Own, Transform
 from outsample.exhibits import Example
@@ -23,41 +23,23 @@ USUAL_SIDE = 224
 EDITS_VERSION = 1  # raise it when a corruption or a composition would now give another picture
 
 
-class Images(Inputs):
+class Images(Media):
     kind = "image"
     raw_name = f"raw pixels ({traits.SIDE} × {traits.SIDE})"
     default_model = "timm/resnet18.a1_in1k"
+    amounts_note = f"Amounts are those for a picture of {USUAL_SIDE} pixels."
     has_background = True
     second_opinion = "facebook/dinov2-small"
 
-    def __init__(self, store: Store, rows: np.ndarray, cache: Cache, shelf: Shelf | None = None) -> None:
-        self._store, self._rows, self._cache = store, rows, cache
-        self._shelf = shelf or cache.shelf("images", Image.__version__)
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def take(self, rows: np.ndarray) -> "Images":
-        part = Images(self._store, self._rows[rows], self._cache, self._shelf)
-        if "hashes" in vars(self):
-            part.hashes = self.hashes[rows]
-        return part
-
-    def read(self, rows: np.ndarray) -> Iterator[decode.Stored | None]:
-        return self._store.read(self._rows[rows])
+    def __init__(self, store: Store, rows: np.ndarray, cache: Cache) -> None:
+        super().__init__(store, rows, cache.shelf("images", Image.__version__))
 
     def decode(self, stored: decode.Stored) -> Image.Image | np.ndarray:
-        image = decode.opened(_content(stored))
+        image = decode.opened(content(stored))
         return image if decode.is_ready(image) else decode.picture(image)
 
-    @cached_property
-    def hashes(self) -> np.ndarray:  # type: ignore[override]
-        hashes = np.empty(len(self), np.uint64)
-        with progress.task("Reading files", len(self)) as advance:
-            for row, stored in enumerate(self.read(np.arange(len(self)))):
-                hashes[row] = _content_hash(stored)
-                advance(1)
-        return hashes
+    def _hash(self, stored: Any) -> int:
+        return _content_hash(stored)
 
     def unreadable(self) -> np.ndarray:
         return ~self._look("readable", np.arange(len(self)))
@@ -81,7 +63,7 @@ class Images(Inputs):
 
     def examples(self, rows: np.ndarray, names: list[str]) -> list[Example]:
         order = np.argsort(rows)
-        pictures = dict(zip(order, map(_jpeg, map(_content, self.read(rows[order]))), strict=True))
+        pictures = dict(zip(order, map(_jpeg, map(content, self.read(rows[order]))), strict=True))
         return [Example(name, pictures[position]) for position, name in enumerate(names)]
 
     def corruptions(self) -> dict[str, list[str]]:
@@ -144,31 +126,10 @@ class Images(Inputs):
     ) -> "Images":
         """Their hashes say how they are made, so that a cached row is never made again."""
         store = edits.Edits(self.read, sources, edit, side or USUAL_SIDE)  # type: ignore[arg-type]
-        made = Images(store, np.arange(len(sources)), self._cache, self._shelf)
-        made.hashes = derived(keys, EDITS_VERSION, store.side)
-        return made
+        return self._like(store, np.arange(len(sources)), derived(keys, EDITS_VERSION, store.side))
 
     def _look(self, field: str, rows: np.ndarray) -> np.ndarray:
         return self._fill("Checking images", rows, traits.FIELDS, traits.look).read(field)
-
-    def _fill(self, title: str, rows: np.ndarray, fields: Sequence[str], measure: Callable[..., Arrays]) -> Filled:
-        def measure_all(chunk: list[decode.Stored | None]) -> Arrays:
-            each = [measure(_content(stored)) for stored in chunk]
-            return {field: np.stack([arrays[field] for arrays in each]) for field in fields}
-
-        def compute(missing: np.ndarray) -> Iterator[Arrays]:
-            with progress.task(title, len(missing)) as advance:
-                chunks = threads.chunks(self.read(rows[missing]), 16)
-                for part in threads.ahead(measure_all, chunks, min(threads.cores(), 8)):
-                    advance(len(part[fields[0]]))
-                    yield part
-
-        return self._shelf.fill(self.hashes[rows], fields, compute)
-
-
-def _content(stored: Any) -> Any:
-    """An edited picture is stored as the function that makes it."""
-    return stored() if callable(stored) else stored
 
 
 def _content_hash(stored: decode.Stored | None) -> int:

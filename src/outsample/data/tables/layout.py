@@ -79,9 +79,17 @@ def find_separator(path: Path) -> str:
 
     fits = {separator: fit(separator) for separator in "\t;,|"}  # a tie goes to the one that is rarer inside cells
     best = max(fits, key=fits.__getitem__)
-    if fits[best][1] >= 0.5:
+    if fits[best][1] >= 0.5 and not _is_punctuation(path, best):
         return best
     return "," if path.name.lower().endswith((".csv", ".csv.gz")) else "\t"
+
+
+def _is_punctuation(path: Path, separator: str) -> bool:
+    """In a .txt file of sentences, a comma has a space and several words after it."""
+    if separator not in ",;" or not path.name.lower().endswith((".txt", ".txt.gz")):
+        return False
+    ends = [row.cells[-1] for row in islice(rows_of(path, separator, True, strict=False), _HEAD) if row.cells[1:]]
+    return 2 * sum(end.startswith(" ") and len(end.split()) > 2 for end in ends) > len(ends)
 
 
 def find_layout(path: Path, separator: str, quoted: bool) -> Layout:

@@ -287,7 +287,7 @@ def _gallery(study: Study, row: int, side: int | None) -> Gallery:
     for name, amounts in inputs.corruptions().items():
         changed = inputs.corrupted(np.full(len(steps), row), name, steps, study.seed, side)
         strips.append((_words(name), changed.examples(np.arange(len(steps)), amounts)))
-    caption = "One held-out row at severities 1 to 5. Amounts are those for a picture of 224 pixels."
+    caption = f"One held-out row at severities 1 to 5. {inputs.amounts_note}".strip()
     return Gallery("What the corruptions look like", strips, caption)
 
 

@@ -38,6 +38,15 @@ SOURCES = {
     "items": Source("the number of items", "If it comes of how the sets were collected, sample them alike.", 0.98),
     "nodes": Source("the number of nodes", "If it comes of how the graphs were collected, sample them alike.", 0.98),
     "missing": Source("which values are missing", "Check that the gaps do not arise after the label is known.", 0.95),
+    "length": Source("length", "Cut every class to like lengths, unless length will tell in use too.", 0.92),
+    "typography": Source("case and spacing", "Clean every class's texts in the same way.", 0.9),
+    "tokens": Source("tags and boilerplate", "Strip them, unless they will be there, and true, in use too."),
+    "sample_rate": Source("sample rate", "Bring all recordings down to the lowest rate."),
+    "channels": Source("the number of channels", "Record every class in the same way."),
+    "bandwidth": Source("bandwidth", "Filter all recordings down to the narrowest band.", 0.9),
+    "loudness": Source("loudness", "Bring all recordings to one level, unless it will tell in use too.", 0.92),
+    "noise_floor": Source("background noise", "Record every class with the same equipment and rooms.", 0.95),
+    "padding": Source("silence at the ends", "Trim every recording in the same way.", 0.92),
     "domain": Source("the domain", "Collect every class from every domain, or compare classes within one."),
 }
 
@@ -119,7 +128,8 @@ def run(study: Study) -> Result:
             f"From {source.title} alone, {names[top]} can be told from the rest with AUC {number(aucs[top])}; over "
             f"all, balanced accuracy is {number(accuracy.value)} where chance gives {number(chance)}. {advice}"
         )
-        result.find("shortcut", "warning" if serious else "info", message, source=key)
+        signs = _signs(frame.take(rows), flags[:, top] > 0)
+        result.find("shortcut", "warning" if serious else "info", message, examples=signs, source=key)
 
     if told["warning"]:
         result.summary.append(f"The label can be told from {_series(told['warning'], 'and')}.")
@@ -138,6 +148,14 @@ def run(study: Study) -> Result:
         "what the data allows, not what the model does."
     )
     return result
+
+
+def _signs(frame: pd.DataFrame, inside: np.ndarray) -> list[str]:
+    """Of a source that is all flags, such as tokens, those that most set these rows apart."""
+    if not (frame.dtypes == np.bool_).all():
+        return []
+    gaps = (frame[inside].mean() - frame[~inside].mean()).abs().nlargest(3)
+    return [str(name) for name in gaps.index[gaps >= gaps.max() / 2]]
 
 
 def _series(words: list[str], last: str) -> str:
