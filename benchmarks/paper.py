@@ -189,9 +189,7 @@ def explain(data: Path, out: Path, last: int, architecture: Architecture) -> Non
     for name, rows in roles(data).items():
         turned, _ = remembered(out / "checkpoints" / f"{name}-{last}.npz", module, processor, rows, last)
         starts = [nmis(turned, rows.label, architecture.pooling, start).max() for start in range(10)]
-        print(
-            f"{name}: their settings over 10 k-means starts: {min(starts):.3f} to {max(starts):.3f}, mean {np.mean(starts):.3f}"
-        )
+        print(f"{name}: their settings, with each of 10 k-means starts: {np.sort(starts).round(3).tolist()}")
         for pooling in dict.fromkeys([architecture.pooling, "mean"]):
             print(f"  restarts, {pooling}: {nmis(turned, rows.label, pooling, None).round(3).tolist()}", flush=True)
         upright, _ = remembered(out / "checkpoints" / f"{name}-upright.npz", module, processor, rows, None)

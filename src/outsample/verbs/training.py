@@ -28,7 +28,6 @@ from outsample.levels.trained import course, ranking
 from outsample.levels.trained.course import Run
 from outsample.levels.trained.watch import Watch
 from outsample.models import resolve
-from outsample.models.base import Model
 from outsample.models.networks.adapter import TorchNetwork
 from outsample.models.networks.loaded import own_randomness
 from outsample.models.trained import saving
@@ -147,9 +146,7 @@ class Command:
         scores = self.compares or options["swad"] or options["patience"] is not None
         unseen = samples.targets.named(options["unseen"])
         division = selection.divided(samples, rule, unseen, used, options["seed"], scores=scores)
-        stand_in = Model()  # the classes that are seen follow from the split, whatever the starting network knows
-        stand_in.name, stand_in.card = self.network.name, replace(self.network.card, head=None)
-        return Watch(screened, division, rule, stand_in, options)
+        return Watch(screened, division, rule, self.network.name, options)
 
     def _labelled_rows(self) -> Samples:
         assert self.watch

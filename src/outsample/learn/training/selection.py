@@ -66,7 +66,7 @@ def divided(samples: Samples, rule: Rule, unseen: np.ndarray, used: np.ndarray, 
 
     hashes = samples.inputs.hashes
     trained = identifying(samples, np.flatnonzero(split == TRAIN))
-    held &= ~np.isin(hashes, trained) & ~used
+    held &= ~np.isin(hashes, trained)
     if not held.any() and (rule.name != "last" or scores):
         raise InputError(
             f"{samples.name} has too few distinct rows or groups to hold some out for choosing a checkpoint. "
@@ -99,6 +99,8 @@ def _with_seen(samples: Samples, unseen: np.ndarray) -> tuple[Samples, np.ndarra
 
 def _three_ways(samples: Samples, pool: np.ndarray, seed: int) -> tuple[np.ndarray, bool]:
     """`fit`'s own split, so that neither verb scores a model on rows that the other trained it on."""
+    if (targets := samples.targets).task != "classification":  # which it takes for granted
+        samples = replace(samples, targets=replace(targets, task="classification", y=targets.strata()))
     parts, split = divide(samples, pool, None, seed), np.full(len(samples), TEST)
     validation = parts.calibration
     if not len(validation):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from outsample.errors import listing
 from outsample.exhibits import Cell, Estimate, Intervals, Table
@@ -43,10 +44,12 @@ def over_seeds(spreads: Sequence[Spread]) -> Spread:
     if count == 1 or not all(spread.known for spread in spreads):
         return spreads[0] if count == 1 else Spread(float(np.mean(values)))
     rows, seeds = float(np.mean([spread.error for spread in spreads])) ** 2, float(np.var(values, ddof=1)) / count
-    units = min(spread.units for spread in spreads)
-    # Welch and Satterthwaite's degrees of freedom.
-    freedom = (rows + seeds) ** 2 / (rows**2 / (units - 1) + seeds**2 / (count - 1)) if rows + seeds else units - 1
-    return Spread(float(np.mean(values)), math.sqrt(rows + seeds), int(freedom + 1e-9) + 1)
+    # Cochran and Cox's weighted t, since Welch's degrees of freedom cover too little with three seeds.
+    quantiles = special.stdtrit(np.arange(1, max(min(spread.units for spread in spreads), count, 2)), 0.975)
+    wanted = (rows * quantiles[-1] + seeds * quantiles[count - 2]) / (rows + seeds) if rows + seeds else quantiles[-1]
+    return Spread(
+        float(np.mean(values)), math.sqrt(rows + seeds), int(np.count_nonzero(quantiles >= wanted - 1e-9)) + 1
+    )
 
 
 def rank(

@@ -17,7 +17,7 @@ from outsample.learn.training.selection import Division, Rule, evenly
 from outsample.levels.tasks import checkpoints
 from outsample.levels.tasks.checkpoints import Snapshot
 from outsample.levels.tasks.separability import unseen_classes
-from outsample.models.base import Model
+from outsample.models.base import Card, Head, Model
 from outsample.stats import information
 from outsample.stats.kmeans import kmeans
 from outsample.study import Study
@@ -29,11 +29,14 @@ class Watch:
     """Each evaluation takes the same seeded sample of every role, so that the steps can be compared."""
 
     def __init__(
-        self, screened: Screened, division: Division, rule: Rule, start: Model, options: Mapping[str, Any]
+        self, screened: Screened, division: Division, rule: Rule, name: str, options: Mapping[str, Any]
     ) -> None:
         self.rule, self.division = rule, division
         self.options = {**options, "only": CHECKS, "head": "own", "classes": None}
         self.screened = replace(screened, samples=division.samples)
+        # Whatever the starting network knows, the split alone says which classes the trained one will not.
+        start, classes = Model(), [[label] for label in division.samples.targets.classes]
+        start.name, start.card = name, Card(head=Head("logits", len(classes) or 1, classes or None))
         self.whole = Study(self.screened, [start], Engine(Cache()), self.options)
         self.scorer, _ = self.whole.scorer, self.whole.rule
         samples, most = division.samples, options["eval_rows"]
