@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from functools import cache
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +21,13 @@ from outsample.models.networks.loaded import Loaded
 
 MOST_SECONDS = 60  # of a network with no limit of its own, whose attention grows with the square of the length
 _MEL_RATE = 100  # frames of a spectrogram in a second
+_RATES = (16000, 8000, 22050, 24000, 32000, 44100, 48000)
 
 
-@cache
-def made_up() -> list[Sound]:
-    """Rising tones over noise. They need no resampling for most networks, but the last does for all."""
+def made_up(rates: Sequence[int]) -> list[Sound]:
+    """Two or three rising tones over noise, one at each rate."""
     rng, sounds = np.random.default_rng(0), []
-    for seconds, rate in ((0.6, 16000), (1.5, 16000), (0.5, 11025)):
+    for seconds, rate in zip((0.6, 1.5, 0.5), rates, strict=False):
         time = np.arange(int(seconds * rate)) / rate
         wave = 0.3 * np.sin(2 * np.pi * (200 + 400 * time) * time) + 0.02 * rng.standard_normal(len(time))
         sounds.append(Sound(wave.astype(np.float32), rate))
@@ -45,7 +45,7 @@ class Extracted(Feed):
         self.description = f"{type(extractor).__name__}, mono at {self._rate:,} Hz, at most {self.limit}"
 
     def made_up(self) -> list[Sound]:
-        return made_up()
+        return made_up((16000, 16000, 11025))  # the last shows a change in resampling
 
     def __call__(self, sound: Sound) -> dict[str, np.ndarray]:
         # A second more, so that the resampler's filter does not meet the cut.
@@ -69,8 +69,8 @@ class _Whisper(Extracted):
 class _OwnWhisper(Own):
     """The user's function pads for Whisper too, and the recording's length tells how much of that is sound."""
 
-    def __init__(self, apply: Callable[[Sound], Any], argument: str, frames: int) -> None:
-        super().__init__(apply, made_up(), portable=False)
+    def __init__(self, apply: Callable[[Sound], Any], sounds: list[Sound], argument: str, frames: int) -> None:
+        super().__init__(apply, sounds, portable=False)
         self._argument, self._frames, self.limit = argument, frames, f"{frames / _MEL_RATE:g} seconds"
 
     def __call__(self, sound: Sound) -> dict[str, np.ndarray]:
@@ -118,8 +118,17 @@ def _own(module: nn.Module, function: Callable[..., Any]) -> Own:
     apply = (lambda sound: function(*sound)) if len(required) == 2 else function
     whisper: Any = next((part for part in module.modules() if type(part).__name__ == "WhisperEncoder"), None)
     if whisper is None:
-        return Own(apply, made_up(), portable=False)
-    return _OwnWhisper(apply, _parameters(module.forward)[0].name, 2 * whisper.max_source_positions)
+        return Own(apply, _accepted(apply), portable=False)
+    return _OwnWhisper(apply, _accepted(apply), _parameters(module.forward)[0].name, 2 * whisper.max_source_positions)
+
+
+def _accepted(apply: Callable[[Sound], Any]) -> list[Sound]:
+    """Made-up sounds at the first rate that the user's function takes. It may insist on that of their data."""
+    for rate in _RATES:
+        with suppress(Exception):
+            apply((sounds := made_up([rate, rate]))[0])
+            return sounds
+    return made_up(_RATES[:2])
 
 
 def _parameters(function: Any) -> list[inspect.Parameter]:
