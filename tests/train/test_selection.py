@@ -11,6 +11,7 @@ import outsample
 from outsample.cache import Cache
 from outsample.data.load import load
 from outsample.data.splits import TEST, TRAIN
+from outsample.learn.objectives import OBJECTIVES
 from outsample.learn.training.selection import Rule, divided, evenly
 from outsample.levels.trained.ranking import over_seeds
 from outsample.stats.intervals import Spread
@@ -136,6 +137,16 @@ def test_a_comparison_ranks_with_both_baselines_and_says_when_nothing_beats_erm(
     assert report.metric("accuracy", method="prototypical").value > 0.9, "it gets a head"
     assert {"nothing-beats-erm", "frozen-is-enough"} <= made.found(report).codes
     assert report["accuracy"] > 0.9
+
+
+def test_every_objective_and_remedy_runs_in_the_loop():
+    frame = blobs(4, 30, domain=np.repeat(list("pq"), 60))
+    remedies = {"weight_decay": 0.1, "dropout": 0.1, "augment": "auto", "adversarial": 2, "prune": 0.2, "patience": 3}
+    options = {**QUICK, "steps": 4, "eval_every": 4, "layers": "last", "freeze": "1"}
+    report = outsample.train(frame, perceptron(), objective=",".join(OBJECTIVES), **remedies, **options)
+    assert {row.where["method"] for row in report.metrics if row.name == "rank"} == {*OBJECTIVES, "fit"}
+    assert "diverged" not in made.found(report).codes
+    assert (report.module[3].weight == 0).any()
 
 
 def test_a_real_lead_over_erm_is_told():

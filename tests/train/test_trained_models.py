@@ -143,3 +143,11 @@ def test_training_without_labels_gives_embeddings_and_no_score(tmp_path):
     report = outsample.train(frame.drop(columns="label"), model, objective="simclr", out=tmp_path, **QUICK)
     assert "accuracy" not in report and report["steps"] == 12
     assert "linear probe" in outsample.audit(frame, tmp_path, backbone=model, only="score").whose[0]
+
+
+def test_nothing_fitted_on_its_features_is_scored_on_its_training_rows():
+    frame = blobs(each=100)
+    trained = outsample.train(frame, perceptron(), select="last", **{**QUICK, "eval_every": 12})
+    assert outsample.fit(frame, trained).metric("accuracy").n == 60, "the same seed gives the same split"
+    assert outsample.fit(frame, trained, seed=1).metric("accuracy").n < 30
+    assert outsample.audit(frame, trained, head="probe", only="score", seed=1).metric("accuracy").n < 30

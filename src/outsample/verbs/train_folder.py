@@ -77,4 +77,6 @@ class Work:
         with suppress(OSError):
             for file in [*self.path.glob("run-*.safetensors"), *self.path.glob("run-*.partial"), self.path / _JOB]:
                 file.unlink()
-            self._temporary.cleanup() if self._temporary else self.path.rmdir()
+            self.path.rmdir()
+        if self._temporary:
+            self._temporary.cleanup()

@@ -1,7 +1,6 @@
 """What `train` opens beside its data and its network: objectives, a second label, a teacher, a frozen baseline."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -109,5 +108,4 @@ def frozen_baseline(network: TorchNetwork, watch: Watch, engine: Engine, *, by_c
         engine, making.pose(engine, [network], samples, rows, None, goal, options), [network], {}, samples, parts
     ).model
     model.knows_its_rows = False  # the split already says
-    model.saved = replace(model.saved, used=model.saved.used[:0])
     return "fit", checkpoints.snapshot(watch.in_full(model, engine), model, 0)

@@ -188,16 +188,19 @@ class Command:
 
     def _saved(self, loop: Loop) -> TrainedNetwork:
         lessons, history, watch = self.shop.lessons, self.best.history, self.watch
-        parts = [lessons.samples, *([watch.division.choosing] if watch and watch.division.choosing else [])]
-        used = [identifying(samples, samples.everything) for samples in parts]
-        used += [model.record.used for model in (self.network, *self.teachers) if isinstance(model, TrainedNetwork)]
+        trained, choosing = identifying(lessons.samples, lessons.samples.everything), watch and watch.division.choosing
+        chosen = identifying(choosing, choosing.everything) if choosing else trained[:0]
+        for earlier in (self.network, *self.teachers):
+            if isinstance(earlier, TrainedNetwork):
+                trained, chosen = np.union1d(trained, earlier.record.trained), np.union1d(chosen, earlier.record.chosen)
         record = Record(
             lessons.task if watch else None,
             lessons.classes,
             lessons.samples.inputs.columns,
             f"from {self.network.name} with {self.best.method}, to step {history.kept:,}",
             None,
-            np.unique(np.concatenate(used)),
+            trained,
+            np.setdiff1d(chosen, trained),
         )
         spec = next(iter(resolve.named(self.options["model"]).values()), self.network.name)
         options = {**self.options, "layers": self.shop.layers}

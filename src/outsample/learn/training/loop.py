@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from outsample import progress, threads
+from outsample.errors import InputError
 from outsample.learn.objectives.base import Batch, Job
 from outsample.learn.objectives.regimen import Regimen
 from outsample.learn.training.settings import Settings
@@ -66,7 +67,13 @@ class Loop:
         if not self.history.ending:
             with progress.task(title, self.settings.steps) as advance:
                 advance(self.history.done)
-                ending = self._train(advance)
+                try:
+                    ending = self._train(advance)
+                except torch.OutOfMemoryError:
+                    raise InputError(
+                        f"A batch of {self.settings.batch_size} rows does not fit in the device's memory. "
+                        "Pass a smaller --batch-size, or --freeze the first layers."
+                    ) from None
             self._finish(ending)
             self.store.write(asdict(self.history), {"kept": self.kept})
         self.student.load_state_dict(self.kept, strict=False)
@@ -91,7 +98,9 @@ class Loop:
         for group in self.optimizer.param_groups:
             group["lr"] = self.settings.rate(step)
         regimen.before_step(step, self.optimizer)
-        if not torch.nn.utils.clip_grad_norm_(self.weights, MOST_NORM, foreach=True).isfinite():
+        if not torch.nn.utils.clip_grad_norm_(
+            self.weights, MOST_NORM, foreach=self.job.device.type != "mps"
+        ).isfinite():
             return math.nan
         self.optimizer.step()
         regimen.after_step(step, self.optimizer)
@@ -173,6 +182,7 @@ class Loop:
 def seed_all(*keys: int) -> None:
     """Networks draw from all three: wav2vec 2.0 masks its frames by NumPy's global state."""
     seed = int(np.random.SeedSequence([len(keys), *keys]).generate_state(1)[0])
-    torch.manual_seed(seed) if torch.accelerator.is_available() else torch.default_generator.manual_seed(seed)
+    # Without a GPU, torch.manual_seed would queue a call for one at every step.
+    (torch if torch.accelerator.is_available() else torch.default_generator).manual_seed(seed)
     random.seed(seed)
     np.random.seed(seed)  # noqa: NPY002

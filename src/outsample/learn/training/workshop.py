@@ -118,7 +118,12 @@ class Workshop:
             features = student.train(False)(self.lessons.given(student, np.arange(min(len(self.lessons.y), 4))))
             if not all(values.abs().max() < LARGEST for values in (features, student.head(features))):
                 return None
-        return judge(self.as_network(student), step)
+        try:
+            return judge(self.as_network(student), step)
+        except InputError as error:
+            if "NaN" not in str(error):  # on rows that gave none at the start
+                raise
+            return None
 
     def _attached(self, module: nn.Module, layers: Sequence[str]) -> TorchNetwork:
         network = around(self.network, module, self.lessons.classes, layers)

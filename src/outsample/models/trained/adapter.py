@@ -57,6 +57,12 @@ class TrainedNetwork(TorchNetwork):
         return np.isin(samples.inputs.hashes, self.record.used)
 
 
+def rows_behind(models: Sequence[Model], *, chosen: bool) -> np.ndarray:
+    """Hashes of the rows that any of these was trained on, and with `chosen` of those that picked a checkpoint."""
+    records = [model.record for model in models if isinstance(model, TrainedNetwork)]
+    return np.concatenate([np.empty(0, np.uint64), *(record.used if chosen else record.trained for record in records)])
+
+
 def around(
     network: TorchNetwork, module: "nn.Module", classes: Sequence[str], layers: Sequence[str] = ()
 ) -> TorchNetwork:

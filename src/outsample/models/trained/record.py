@@ -24,14 +24,16 @@ class Record:
     description: str
     # The code or preprocessing that it cannot run without; None where the folder is a whole checkpoint.
     origin: Backbone | None
-    used: np.ndarray  # content hashes of the rows that it was trained or chosen on
+    trained: np.ndarray  # content hashes of the rows that it was trained on
+    chosen: np.ndarray  # and of those that only picked its checkpoint
 
     @property
-    def width(self) -> int:
-        return 1 if self.task == "regression" else len(self.classes)
+    def used(self) -> np.ndarray:
+        return np.concatenate([self.trained, self.chosen])
 
     def files(self) -> dict[str, bytes]:
-        document = {"format": FORMAT} | {name: value for name, value in asdict(self).items() if name != "used"}
+        document = {name: value for name, value in asdict(self).items() if not isinstance(value, np.ndarray)}
+        document = {"format": FORMAT, **document, "trained_rows": len(self.trained)}
         rows = io.BytesIO()
         np.save(rows, self.used, allow_pickle=False)
         return {JSON_NAME: json.dumps(document, indent=1).encode() + b"\n", ROWS_NAME: rows.getvalue()}
@@ -46,11 +48,13 @@ def read(folder: Path) -> Record:
                 "Upgrade outsample."
             )
         origin, known = document["origin"], {item.name for item in fields(Backbone)}
+        rows = np.load(folder / ROWS_NAME, allow_pickle=False)
         return Record(
-            *(document[name] for name in ("task", "classes", "inputs", "description")),
+            **{name: document[name] for name in ("task", "classes", "inputs", "description")},
             origin=origin and Backbone(**{key: origin[key] for key in known & origin.keys()}),
-            used=np.load(folder / ROWS_NAME, allow_pickle=False),
-        )  # type: ignore[misc]
+            trained=rows[: document["trained_rows"]],
+            chosen=rows[document["trained_rows"] :],
+        )
     except InputError:
         raise
     except (OSError, EOFError, ValueError, KeyError, TypeError) as error:
