@@ -161,10 +161,13 @@ class Study:
         if targets.task == "classification" and len(self.seen) < 2:
             return Scoring(view, None, learner, pool, [], False)
         fold = given_fold(self.samples, pool)
-        if len(fold.train) and len(fold.test):
-            return Scoring(view, None, learner, pool, [fold], False)
-        folds = [Fold(pool[train], pool[test]) for train, test in self.samples.constraints(pool).holdout(self.seed)]
-        return Scoring(view, None, learner, pool, folds, True)
+        invented = not (len(fold.train) and len(fold.test))
+        held = self.samples.constraints(pool).holdout(self.seed) if invented else []
+        folds = [Fold(pool[train], pool[test]) for train, test in held] if invented else [fold]
+        # A probe would flatter features that were themselves trained on its test rows.
+        used = model.used_rows(self.samples) if model.knows_its_rows else np.zeros(len(self.samples), bool)
+        fresh = [Fold(train, test[~used[test]]) for train, test in folds if not used[test].all()]
+        return Scoring(view, None, learner, pool, fresh, invented, sum(int(used[test].sum()) for _, test in folds))
 
     @property
     def _knows_its_classes(self) -> bool:

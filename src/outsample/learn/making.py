@@ -22,6 +22,7 @@ from outsample.models.base import Model
 from outsample.models.fitted import backbones
 from outsample.models.fitted.adapter import Frozen, identifying_keys
 from outsample.models.fitted.saved import Calibration, Saved
+from outsample.models.trained.adapter import rows_behind
 from outsample.stats import selective
 
 
@@ -165,4 +166,5 @@ def _independent(samples: Samples, rows: np.ndarray, seed: int) -> np.ndarray:
 
 
 def _used(models: Sequence[Model], samples: Samples, parts: Parts) -> np.ndarray:
-    return identifying_keys(models, samples.take(np.union1d(parts.fit, parts.calibration)))
+    own = identifying_keys(models, samples.take(np.union1d(parts.fit, parts.calibration)))
+    return np.union1d(own, rows_behind(models, chosen=True))

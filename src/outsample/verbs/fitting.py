@@ -29,6 +29,7 @@ from outsample.models.fitted import saved
 from outsample.models.fitted.adapter import Frozen, identifying_keys, row_keys
 from outsample.models.fitted.columns import Coded, Columns
 from outsample.models.stored import Stored
+from outsample.models.trained.adapter import rows_behind
 from outsample.report import Report, folder
 from outsample.results import Result
 from outsample.study import Study
@@ -179,6 +180,7 @@ def _usable(models: Sequence[Model], samples: Samples, parts: Parts, known: np.n
     codes = y[parts.fit] if known is None else np.union1d(y[parts.fit], known)
     calibration, test = (rows[np.isin(y[rows], codes)] for rows in (parts.calibration, parts.test))
     copies = np.isin(row_keys(models, samples.take(calibration)), identifying_keys(models, samples.take(parts.fit)))
+    copies |= np.isin(samples.inputs.hashes[calibration], rows_behind(models, chosen=False))
     return replace(parts, calibration=calibration[~copies], test=test)
 
 
