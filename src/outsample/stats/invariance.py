@@ -91,9 +91,14 @@ def of_maps(expected: np.ndarray, found: np.ndarray) -> float:
     known = ~np.isnan(expected[:, 0])
     if known.sum() < 2:
         return math.nan
-    expected, found = expected[known].astype(np.float64), found[known].astype(np.float64)
-    means = expected.mean(axis=0), found.mean(axis=0)
-    apart = expected.var(axis=0).sum() + found.var(axis=0).sum() + np.square(means[0] - means[1]).sum()
+    expected, found = expected[known], found[known]
+    means = expected.mean(axis=0, dtype=np.float64), found.mean(axis=0, dtype=np.float64)
+    apart = _power(expected - means[0].astype(found.dtype)) + _power(found - means[1].astype(found.dtype))
+    apart += float(np.square(means[0] - means[1]).sum())
     if apart <= ROUNDING**2 * np.square(means[0]).sum():
         return 0.0
-    return float(1 - np.square(expected - found).sum(axis=1).mean() / apart)
+    return 1 - _power(expected - found) / apart
+
+
+def _power(rows: np.ndarray) -> float:
+    return float(np.einsum("ij,ij->i", rows, rows).mean(dtype=np.float64))

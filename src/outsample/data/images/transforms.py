@@ -16,6 +16,7 @@ from outsample.data.stores import Spool, Store
 from outsample.data.transforms import Change, Motion, Own, Transform, keys, users
 
 SHIFT, DEGREES, ZOOM, HUE = 1 / 16, 15, 1.2, 30
+_MAP_CHANNELS = 128
 GREY = 2.5 / 255  # JPEG leaves a grey picture this trace of colour
 
 # Of height × width × channels. The flag asks for a feature map's treatment: no overshoot, and zeros from outside.
@@ -64,8 +65,9 @@ def _warped(pixels: np.ndarray, linear: np.ndarray, offset: np.ndarray, is_map: 
         flags=cv2.INTER_LINEAR if is_map else cv2.INTER_CUBIC,
         borderMode=cv2.BORDER_CONSTANT if is_map else cv2.BORDER_REFLECT,
     )
-    # OpenCV takes four channels at most.
-    return np.dstack([warp(pixels[..., first : first + 4].copy()) for first in range(0, pixels.shape[2], 4)])
+    # OpenCV limits the number of channels.
+    step = _MAP_CHANNELS if is_map else 4
+    return np.dstack([warp(pixels[..., first : first + step].copy()) for first in range(0, pixels.shape[2], step)])
 
 
 @dataclass(frozen=True)

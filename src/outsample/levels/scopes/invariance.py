@@ -1,5 +1,7 @@
 """`invariance`: whether predictions outlast changes that should not matter, and from which layer on."""
 
+from typing import Any
+
 import numpy as np
 
 from outsample.data.transforms import Transform
@@ -85,20 +87,16 @@ def _size(study: Study, asked: Declared) -> int:
 
 def _record(name: str, response: Response, result: Result) -> None:
     trial, model, count = response.trial, response.view.model, len(response.trial)
-    scorer, where = trial.study.scorer, {"model": model.name, "transform": name}
-    drop = scorer.advantage(trial.y, *response.predictions, trial.units).estimate()
-    figures = {
-        "consistency": response.consistency,
-        "consistency_chance": response.chance,
-        "consistency_adjusted": response.adjusted,
-        f"{scorer.name}_drop": drop,
-    }
-    for metric, figure in figures.items():
-        result.measure(metric, figure, count, model=model.name, transform=name)  # type: ignore[arg-type]
+    scorer, where = trial.study.scorer, dict[str, Any](model=model.name, transform=name)
+    result.measure("consistency", response.consistency, count, **where)
+    result.measure("consistency_chance", response.chance, count, **where)
+    result.measure("consistency_adjusted", response.adjusted, count, **where)
+    drop = scorer.advantage(trial.y, *response.predictions, trial.units)
+    result.measure(f"{scorer.name}_drop", drop.estimate(), count, **where)
     for layer, figure in response.layers.items():
-        result.measure("invariance", figure, count, oracle=False, **where, layer=layer)
+        result.measure("invariance", figure, count, **where, layer=layer)
     if first := response.invariant_from:
-        result.measure("invariant_from", model.card.layers.index(first), count, oracle=False, **where, layer=first)
+        result.measure("invariant_from", model.card.layers.index(first), count, **where, layer=first)
 
 
 def _judge(name: str, response: Response, asked: Declared, result: Result) -> None:
@@ -144,10 +142,13 @@ def _exhibits(model: Model, responses: dict[str, Response], asked: Declared) -> 
     for name, response in responses.items():
         rows.append([name, asked.transforms[name].wording, "yes" if response.required else "no"])
         rows[-1] += [response.consistency, response.chance, *[response.invariant_from or "no layer"] * layered]
-    columns = ["Change", "Amount", "Must not matter", "Consistency", "By chance", *["Invariant from"] * layered]
+    columns = ["Change", "Amount", "Required", "Consistency", "By chance", *["Settled from"] * layered]
     bars = [(name, response.consistency) for name, response in responses.items()]
     exhibits: list[Exhibit] = [Intervals("Predictions that stay the same", "consistency", bars)] * (len(bars) > 1)
-    exhibits.append(Table("The changes", columns, rows, "By chance: how often two unrelated rows agree."))
+    caption = "By chance: how often two unrelated rows agree." + layered * (
+        f" Settled from: the layer from which invariance stays above {INVARIANT}. That is near, and not exact."
+    )
+    exhibits.append(Table("The changes", columns, rows, caption))
     if layered:
         caption = (
             "Of each layer's embedding, which is pooled over positions. 1: the change moves nothing. 0: a changed row "
@@ -163,7 +164,7 @@ def _curves(
 ) -> Curves:
     # More than a few bands would hide each other.
     series = [(name, line if len(lines) <= 3 else [Estimate(f.value) for f in line]) for name, line in lines.items()]
-    return Curves(title, "layer", axis, layers, series, [("invariant", level)] if level else [], caption=caption)
+    return Curves(title, "layer", axis, layers, series, [("settled", level)] if level else [], caption=caption)
 
 
 def _maps(trial: Trial, transforms: dict[str, Transform], result: Result) -> list[Exhibit]:

@@ -13,7 +13,7 @@ from outsample.levels.distributions.trials import Trial
 from outsample.stats import intervals, invariance
 from outsample.stats.scores import Predictions
 
-FEW = 0.1  # a share of changed predictions that rounding could account for
+FEW = 0.03  # a share of changed predictions that rounding could account for
 INVARIANT = 0.9
 
 
@@ -49,7 +49,8 @@ class Response:
         trial, before = self.trial, self.trial.clean
         (after,) = trial.predict(self.view, 1)
         differ = ~self._kept(before, after)
-        if self.view.precision != "bfloat16" or not differ.any() or (differ.mean() > FEW and not self.required):
+        matters = self.required or differ.sum() <= max(FEW * len(differ), 1)
+        if self.view.precision != "bfloat16" or not differ.any() or not matters:
             return before, after
         again, engine = np.flatnonzero(differ), replace(trial.study.engine, precision="float32", prepared=None)
         doubtful = Trial(trial.study, trial.scoring, trial.positions[again])
