@@ -44,7 +44,7 @@ def of(recordings: "Recordings", like: Callable[[Store, np.ndarray, None], Input
     def make(rows: np.ndarray, seed: int) -> Inputs:
         drawn = keys(recordings, rows, "gain", seed)
         made = recordings.edited(rows, lambda place: partial(gain, key=int(drawn[place])), drawn)
-        made.hashes = np.where(recordings.take(rows).blank(), recordings.hashes[rows], made.hashes)
+        made.hashes = np.where(recordings.take(rows).silent(), recordings.hashes[rows], made.hashes)
         return made
 
     def build(results: Iterable[Any]) -> Inputs:

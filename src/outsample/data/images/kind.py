@@ -84,7 +84,7 @@ class Images(Media):
     def transforms(self, own: Own) -> dict[str, Transform]:
         from outsample.data.images import transforms
 
-        return transforms.of(self, lambda store, rows, _: Images(store, rows, Cache()), own)
+        return transforms.of(self, self._like, own)
 
     def masks(self, rows: np.ndarray) -> np.ndarray:
         from outsample.data.images import scenes

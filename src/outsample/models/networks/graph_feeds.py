@@ -1,8 +1,9 @@
 """Feeding sets and graphs to the user's own module, in the form that the parameters of its `forward` ask for."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,7 +15,6 @@ from outsample.data.graphs.graph import Graph
 from outsample.errors import InputError, listing
 from outsample.models.base import Item
 from outsample.models.networks import batches
-from outsample.models.networks.batches import Batch
 from outsample.models.networks.feeds import Feed, Own
 from outsample.models.networks.loaded import Loaded
 
@@ -30,6 +30,7 @@ _PARTS = {
 _WHOLE = ("data", "batch", "graph")  # a lone parameter of such a name takes all the parts as one object
 _SHORT, _LONGER_BY = 5, 6
 _LARGEST_TRIED = 2048
+_CONSPICUOUS = 1000.0
 
 
 def as_graph(decoded: Graph | np.ndarray) -> Graph:
@@ -78,7 +79,7 @@ class Arguments(GraphFeed):
     @property
     def joined(self) -> bool:
         """As in PyTorch Geometric, a batch is one large graph."""
-        return "edge_index" in self.names or "batch" in self.names
+        return "batch" in self.names
 
     @property
     def description(self) -> str:  # type: ignore[override]
@@ -94,38 +95,36 @@ class Arguments(GraphFeed):
         size = self.least if self.fixed else count
         if count > size:
             raise InputError(f"The network takes at most {size} items or nodes, and a row has {count}. Drop that row.")
-        item = {"x": np.pad(graph.nodes, ((0, size - count), (0, 0))), "mask": np.arange(size) < count}
+        mask = np.arange(size) < count
+        parts = {"x": np.pad(graph.nodes, ((0, size - count), (0, 0))), "mask": mask, "padding": ~mask}
         if self.joined:
-            return item | {"edge_index": graph.edges, "edge_attr": graph.edge_values}
+            parts |= {"edge_index": graph.edges, "edge_attr": graph.edge_values, "batch": mask}
         for part, values in (("adjacency", np.float32(1)), ("edge_attr", graph.edge_values)):
-            if part in self.names:
-                item[part] = np.zeros((size, size, *values.shape[1:]), np.float32)
-                np.add.at(item[part], tuple(graph.edges), values)
-        return item
+            if part in self.names and part not in parts:
+                parts[part] = np.zeros((size, size, *values.shape[1:]), np.float32)
+                np.add.at(parts[part], tuple(graph.edges), values)
+        return {MASK: mask} | {name: parts[part] for part, name in self.names.items()}
 
-    def collate(self, items: Sequence[Item]) -> Batch:
-        rows = [batches.parts(item) for item in items]
-        if self.joined:
-            parts = _joined(rows)
-        elif self.names.keys() & {"mask", "padding"} or len(set(map(batches.shapes, rows))) == 1:
-            parts = dict(batches.collated(rows, {}))  # type: ignore[arg-type]
-        else:
-            raise ValueError("a module with no mask would take padding for items")  # so each size is run apart
-        parts["padding"] = ~parts["mask"]
-        return {MASK: parts["mask"]} | {name: parts[part] for part, name in self.names.items()}
+    @property
+    def fill(self) -> Mapping[str, float]:  # type: ignore[override]
+        # Zeros could pass unnoticed through a module with no mask. This cannot, so its rows are then run unpadded.
+        told = self.joined or self.names.keys() & {"mask", "padding"}
+        values = {"x": 0 if told else _CONSPICUOUS, "padding": 1, "edge_index": -1}
+        return {self.names[part]: value for part, value in values.items() if part in self.names}
 
 
-def _joined(rows: list[dict[str, np.ndarray]]) -> dict[str, torch.Tensor]:
-    sizes = np.array([len(row["x"]) for row in rows])
-    starts = np.cumsum(sizes) - sizes
-    parts = {
-        "x": np.concatenate([row["x"] for row in rows]),
-        "edge_index": np.hstack([row["edge_index"] + start for row, start in zip(rows, starts, strict=True)]),
-        "edge_attr": np.concatenate([row["edge_attr"] for row in rows]),
-        "batch": np.repeat(np.arange(len(rows)), sizes),
-        "mask": np.arange(sizes.max()) < sizes[:, None],
-    }
-    return {name: torch.from_numpy(values) for name, values in parts.items()}
+def _join(names: Mapping[str, str], _: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A hook that makes one graph of a padded batch. Until then the batch can be cut into rows, as training needs."""
+    parts = {part: (args[0] if args else kwargs)[name] for part, name in names.items()}
+    mask = parts["batch"]
+    parts |= {"x": parts["x"][mask], "batch": mask.nonzero()[:, 0]}
+    if "edge_index" in parts:
+        sizes, real = mask.sum(1), parts["edge_index"][:, 0] >= 0
+        parts["edge_index"] = (parts["edge_index"] + (sizes.cumsum(0) - sizes)[:, None, None]).transpose(0, 1)[:, real]
+        parts |= {"edge_attr": parts["edge_attr"][real]} if "edge_attr" in parts else {}
+    if args:
+        return (SimpleNamespace(**{"edge_attr": None} | parts, num_graphs=len(mask)),), {}
+    return (), {name: parts[part] for part, name in names.items()}
 
 
 def loaded(module: nn.Module, preprocessing: Any, example: Graph | np.ndarray) -> Loaded:
@@ -133,7 +132,10 @@ def loaded(module: nn.Module, preprocessing: Any, example: Graph | np.ndarray) -
     if preprocessing is not None:
         return Loaded(module, Own(preprocessing, Arguments(*widths, {}).made_up()))
     feed = Arguments(*widths, _names(module, *widths[1:]))
-    return Loaded(module, feed if feed.joined else _sized(module, feed))
+    if not feed.joined:
+        return Loaded(module, _sized(module, feed))
+    module.register_forward_pre_hook(partial(_join, feed.names), with_kwargs=True)
+    return Loaded(module, feed)
 
 
 def _names(module: nn.Module, edge_features: int, is_set: bool) -> dict[str, str]:
@@ -141,7 +143,6 @@ def _names(module: nn.Module, edge_features: int, is_set: bool) -> dict[str, str
     if first is None or first.kind not in (first.POSITIONAL_OR_KEYWORD, first.KEYWORD_ONLY):
         raise InputError(f"The forward() of {type(module).__name__} must name its parameters, as in (x, mask).")
     if first.name in _WHOLE and not others and not is_set:
-        module.register_forward_pre_hook(_as_one_object)
         # Under other names than the parameter's, so that the module is given the whole mapping.
         return {part: f"data.{part}" for part in ("x", "edge_index", "batch", *["edge_attr"] * bool(edge_features))}
     names = {"x": first.name}
@@ -161,11 +162,6 @@ def _names(module: nn.Module, edge_features: int, is_set: bool) -> dict[str, str
             "which graph each node belongs, and no adjacency."
         )
     return names
-
-
-def _as_one_object(_: nn.Module, args: tuple[Any, ...]) -> tuple[Any]:
-    parts = {name.removeprefix("data."): value for name, value in args[0].items()}
-    return (SimpleNamespace(**{"edge_attr": None} | parts, num_graphs=int(parts["batch"][-1]) + 1),)
 
 
 def _sized(module: nn.Module, feed: Arguments) -> Arguments:
