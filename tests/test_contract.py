@@ -3,6 +3,7 @@
 import json
 import math
 
+import graph_cases
 import made
 import numpy as np
 import pandas as pd
@@ -117,6 +118,8 @@ CASES = {
         {"target": images()[:60].drop(columns="label"), "second_opinion": made.network(seed=2), "unseen": "eel,fox"},
     ),
     "tiny target": lambda: (table(label=lambda t: t["a"] * 50), "sklearn:Ridge", {"target": table(3, label=np.nan)}),
+    "sets": lambda: (graph_cases.sets(), graph_cases.flattening(2), {"classes": ["tall", "wide"]}),
+    "graphs": lambda: (graph_cases.hub_frame(*graph_cases.graphs()).assign(**everything(80)), None, {}),
     "one group": lambda: (table(60, group=1, split=made.alternating(60)), LogisticRegression(), {}),
 }
 

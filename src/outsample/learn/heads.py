@@ -95,12 +95,13 @@ def _evident(head: Head, samples: Samples, positive: Any) -> list[list[str]] | N
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", name).strip()
+    return re.sub(r"(?!^-\d)[\s_-]+", " ", name).strip()  # the class -1 is not the class 1
 
 
 def _codes(names: Sequence[Sequence[str]], targets: Targets) -> np.ndarray:
     """By name, the surest reading first: ImageNet's "Cardigan" is a dog and its "cardigan" a garment."""
-    codes = np.full(len(names), -1)
+    exact = {name: code for code, name in enumerate(targets.classes)}
+    codes = np.array([exact.get(synonyms[0], -1) for synonyms in names], int)
     wanted = [[_plain(name), *re.findall(r"\bn\d{8}(?!\d)", name)] for name in targets.classes]
     for depth, fold in ((1, str), (None, str), (1, str.casefold), (None, str.casefold)):
         free = {fold(form): code for code, forms in enumerate(wanted) if code not in codes for form in forms}

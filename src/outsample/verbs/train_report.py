@@ -98,7 +98,7 @@ def _scored(command: "Command", model: TrainedNetwork, start: Any, result: Resul
     choosing, scored = watch.division.choosing, len(study.scoring(judged).rows)
     chosen = f" and chosen on {len(watch.choosing):,} others" if choosing and watch.choosing else ""
     report.whose = [
-        f"{model.name}, fine-tuned by outsample on {len(command.shop.lessons.samples):,} training rows"
+        f"{model.name}, trained by outsample on {len(command.shop.lessons.samples):,} training rows"
         f"{' of a seeded split' * watch.division.invented}{chosen}, and scored on {scored:,} rows that chose nothing."
     ]
     return report
