@@ -26,7 +26,7 @@ class Feed(ABC):
     limit: str | None = None  # the most that it reads of an input, in words; its items then have the entry CUT
     ragged = True  # items may differ in size, and are batched by their `length`
     portable = True  # every machine gives the same items to the last bit, as none does for a Fourier transform
-    fill: Mapping[str, float] = MappingProxyType({})  # what pads each entry, where that is not zero
+    fill: Mapping[str, int] = MappingProxyType({})  # what pads each entry, where that is not zero
 
     @abstractmethod
     def __call__(self, decoded: Any) -> Item:

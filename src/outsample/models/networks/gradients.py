@@ -87,12 +87,12 @@ def _loss(outputs: Tensor, truth: Tensor, task: str) -> Tensor:
 
 def _with_range(session: Session, decoded: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The prepared input, and what black and white become in it: strengths are in pixel levels, not in its units."""
-    prepared = session.prepare(decoded)
+    prepared = np.asarray(session.prepare(decoded))
     if isinstance(decoded, np.ndarray) and np.array_equal(prepared, decoded):
         low, high = value_range(decoded)
         return prepared, np.full_like(prepared, low), np.full_like(prepared, high)
     size = decode.picture(decoded).size
-    black, grey, white = (session.prepare(Image.new("RGB", size, (level,) * 3)) for level in (0, 102, 255))
+    black, grey, white = (np.asarray(session.prepare(Image.new("RGB", size, (level,) * 3))) for level in (0, 102, 255))
     span = np.abs(white - black).max()
     if not (span > 0 and np.abs(0.6 * black + 0.4 * white - grey).max() < 0.01 * span):
         raise NoGradient("its preprocessing is not linear in the pixels, so a strength in pixel levels has no meaning")
