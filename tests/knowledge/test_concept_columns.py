@@ -74,6 +74,8 @@ def test_a_probe_gets_no_credit_for_knowing_the_group():
         for data in (frame.assign(group=group), frame)
     )
     assert apart.low < 0.5 < 0.9 < mixed.low
+    itself = outsample.audit(frame.assign(group=group // 10), "embeddings:e", only="concepts", concepts="group")
+    assert "unprobed-concept" in made.found(itself).codes and "concept_auc" not in {m.name for m in itself.metrics}
 
 
 def test_a_column_of_names_is_no_concept():

@@ -43,12 +43,13 @@ def test_the_p_value_of_few_names_is_exact():
     assert classwise.p_value(trace, 5, 0) == pytest.approx(truth.pvalue)
 
 
-def test_the_two_intervals_cover_new_rows_and_new_classes():
-    rng, y, covered = np.random.default_rng(0), np.repeat(np.arange(8), np.arange(10, 50, 5)), np.zeros(2)
+@pytest.mark.parametrize(("classes", "a", "b"), [(8, 2, 2), (5, 0.5, 0.5), (5, 0.4, 1.6), (14, 3, 0.5)])
+def test_the_two_intervals_cover_new_rows_and_new_classes(classes, a, b):
+    rng, y, covered = np.random.default_rng(0), np.repeat(np.arange(classes), 10 + 5 * np.arange(classes)), np.zeros(2)
     for _ in range(300):
-        rates = rng.beta(2, 2, 8)
+        rates = rng.beta(a, b, classes)
         these, others = classwise.accuracy(rng.random(len(y)) < rates[y], y, Units(len(y)))
-        covered += these.low <= rates.mean() <= these.high, others.low <= 0.5 <= others.high
+        covered += these.low <= rates.mean() <= these.high, others.low <= a / (a + b) <= others.high
     assert covered.min() >= made.at_least(0.95, 300)
 
 

@@ -23,14 +23,15 @@ def costs(scores: np.ndarray, threshold: float | None = None) -> np.ndarray:
 
 def obeying(found: Answers, rules: Rules, rows: np.ndarray) -> Answers:
     """The confidence becomes the chance of the class given the rules. A row with no allowed answer is strange."""
-    assert found.scores is not None
+    scores = found.scores
+    assert scores is not None
     several = found.predicted.ndim > 1
-    predicted = rules.obeyed(rows, found.predicted, costs(found.scores) if several else found.scores)
+    predicted = rules.obeyed(rows, found.predicted, costs(scores) if several else scores)
     found = replace(found, predicted=predicted, strange=found.strange | rules.broken(rows, predicted).any(axis=0))
     if several or found.chances is None:
         return found
     allowed = rules.allowed(rows)
     allowed |= ~allowed.any(axis=1, keepdims=True)
-    scores, chances = np.where(allowed, found.scores + 1e-300, 0), found.chances * np.where(allowed, 1, EXCEPTIONS)
+    scores, chances = np.where(allowed, scores + 1e-300, 0), found.chances * np.where(allowed, 1, EXCEPTIONS)
     confidence = chances[np.arange(len(rows)), predicted] / np.maximum(chances.sum(axis=1), 1e-300)
     return replace(found, confidence=confidence, close=answers.too_close(scores))

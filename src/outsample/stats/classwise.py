@@ -6,6 +6,7 @@ from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from outsample.exhibits import Estimate
 from outsample.stats import intervals
@@ -50,10 +51,22 @@ class Accuracy(NamedTuple):
 def accuracy(hits: np.ndarray, y: np.ndarray, units: Units) -> Accuracy:
     counts = np.bincount(y)
     support = len(counts) ** 2 / (1 / counts).sum()
-    these, others = (intervals.bounded(spread, support) for spread in spreads(hits.astype(float), y, units))
+    over_rows, over_classes = spreads(hits.astype(float), y, units)
+    these, others = intervals.bounded(over_rows, support), _wilson(over_classes, support)
     if these.low is None or these.high is None or others.low is None or others.high is None:
         return Accuracy(these, these)
     return Accuracy(these, Estimate(these.value, min(these.low, others.low), max(these.high, others.high)))
+
+
+def _wilson(spread: Spread, support: float) -> Estimate:
+    """Wilson's interval at the effective size, with Student's quantile. An exact one would span nearly 0 to 1."""
+    if not spread.known:
+        return Estimate(spread.value)
+    share = min(max(spread.value, 0.0), 1.0)
+    size = (share * (1 - share) + 1 / support) / (spread.error**2 + 1 / (support * spread.units))
+    pull = float(special.stdtrit(spread.units - 1, 0.975)) ** 2 / size
+    reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    return Estimate(share, *((share + pull / 2 + side) / (1 + pull) for side in (-reach, reach)))
 
 
 def cosines(x: np.ndarray, centres: np.ndarray) -> np.ndarray:

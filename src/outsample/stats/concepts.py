@@ -1,6 +1,7 @@
 """Whether a concept can be read from a layer, and whether predictions move with it among rows of one label."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -71,7 +72,10 @@ def dependence(
     inside = codes[second] == level
     if not _lifts(outcomes[second], inside, strata[second], strata.max() + 1)[1].any():
         return None
-    return Dependence(level, contrasts.excess(given[second], inside, strata[second], units.take(second)))
+    shift = contrasts.excess(given[second], inside, strata[second], units.take(second))
+    # Answers that agree on every one of these rows may still differ on the next.
+    least = (task != "regression") / min(inside.sum(), (~inside).sum())
+    return Dependence(level, replace(shift, error=max(shift.error, least)) if shift.known else shift)
 
 
 def _outcomes(task: Task, y: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

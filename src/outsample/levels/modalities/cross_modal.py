@@ -6,7 +6,7 @@ import numpy as np
 
 from outsample import progress
 from outsample.data.knowledge import loose, paired_columns
-from outsample.errors import listing
+from outsample.errors import InputError, listing
 from outsample.exhibits import Cell, Curves, Table, number
 from outsample.learn.class_texts import read_descriptions
 from outsample.levels.check import Check, about
@@ -43,7 +43,13 @@ def needs(study: Study) -> str | None:
     by_class = not paired_columns(study.options, study.samples.table) or study.options.get("descriptions") is not None
     if by_class and (task := study.samples.targets.task) != "classification":
         return f"Names and descriptions need one class for each row, and this is a {task} task. Pass `--paired` alone."
-    for _, second, plan in _opened(study):
+    try:
+        opened = _opened(study)
+    except InputError as error:
+        if asked(study):
+            raise
+        return f"The model's text tower cannot be opened. {error}"  # no cause to stop an audit that never asked for it
+    for _, second, plan in opened:
         if not len(plan.unseen) and len(np.unique(second.items[plan.fresh])) < bridge.FEWEST_ITEMS:
             return f"It needs held-out rows of {bridge.FEWEST_ITEMS} classes, or with as many different paired inputs."
     return None
@@ -116,7 +122,7 @@ def _retrieval(
     ):
         hits = bridge.ranked(scores, wanted, study.seed)
         for k in (k for k in RECALLS if k < hits.shape[1]):
-            recall, chance = intervals.share(hits[:, :k].any(axis=1), units), bridge.recall_by_chance(wanted, k)
+            recall, chance = intervals.share(hits[:, :k].sum(axis=1) > 0, units), bridge.recall_by_chance(wanted, k)
             for name, figure in (("retrieval_recall", recall), ("retrieval_recall_chance", chance)):
                 result.measure(name, figure, len(hits), model=model.name, direction=direction, k=k)
             table.append([title.replace("`", ""), hits.shape[1], k, recall, chance])

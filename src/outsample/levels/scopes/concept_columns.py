@@ -21,6 +21,7 @@ from outsample.stats.scores import Predictions
 from outsample.study import Study
 
 MOST_ROWS, MOST_SCORED_ROWS, FEWEST_ROWS = 2000, 20_000, 24
+MOST_BANDED_LEVELS = 4  # with more, an interval at every layer would cost more than all the probes
 SMALLEST_SHIFT = 0.05
 
 
@@ -125,11 +126,19 @@ def _encodings(study: Study, model: Model, found: list[_Concept], result: Result
     inner[first] = _halved(study, rows[first], np.zeros(first.sum()))[0] if first.any() else False
     for concept in found:
         codes = concept.codes[rows]
-        parts = [np.flatnonzero(part & (codes >= 0)) for part in (inner, first & ~inner, ~first)]
+        # A value that the probe never met would pass for one that the layer does not hold.
+        met = [codes >= 0, *(np.isin(codes, codes[part & (codes >= 0)]) for part in (inner, first))]
+        parts = [np.flatnonzero(part & kept) for part, kept in zip((inner, first & ~inner, ~first), met, strict=True)]
         if all(len(np.unique(codes[part])) > 1 for part in parts):
             probes.append(_Probe(concept, codes if concept.amounts is None else concept.amounts[rows], *parts))
+        else:
+            message = (
+                f"`{concept.name}` is not probed: too few of its values recur in separate parts of the held-out rows. "
+                "Add rows, or if it is the group itself, leave out `--group`."
+            )
+            result.find("unprobed-concept", "info", message, model=model.name, concept=concept.name)
     layers = model.card.layers
-    choices, scores = np.zeros((len(probes), len(layers))), [list[Estimate]() for _ in probes]
+    choices, answers = np.zeros((len(probes), len(layers))), [list[Predictions]() for _ in probes]
     for depth, layer in enumerate(layers if probes else ()):
         x = study.view(model).embeddings(layer, rows)
         x = concepts.principal(x[first], study.seed)(x)
@@ -138,11 +147,16 @@ def _encodings(study: Study, model: Model, found: list[_Concept], result: Result
             tried = [scorer(y[probe.choosing], said) for said in probe.read(x, probe.inner, probe.choosing)]
             said = probe.read(x, np.union1d(probe.inner, probe.choosing), probe.scored)[int(np.argmax(tried))]
             choices[place, depth] = max(tried)
-            scores[place].append(scorer.estimate(y[probe.scored], said, units.take(probe.scored)))
+            answers[place].append(said)
     readings = {}
-    for probe, choice, figures in zip(probes, choices, scores, strict=True):
+    for probe, choice, each in zip(probes, choices, answers, strict=True):
         name, scorer, best = probe.concept.name, probe.concept.scorer, int(choice.argmax())
         metric, count, chance = f"concept_{scorer.name}", len(probe.scored), 0.5 * (scorer.name == "auc")
+        y, few = probe.y[probe.scored], len(probe.concept.levels) <= MOST_BANDED_LEVELS
+        figures = [
+            scorer.estimate(y, said, units.take(probe.scored)) if few or depth == best else Estimate(scorer(y, said))
+            for depth, said in enumerate(each)
+        ]
         for layer, figure in zip(layers, figures, strict=True):
             result.measure(metric, figure, count, model=model.name, concept=name, layer=layer)
         result.measure(metric, figures[best], count, model=model.name, concept=name)

@@ -60,7 +60,7 @@ def _violations(study: Study, model: Model, rules: Rules, result: Result) -> Non
     rows, said, units = scoring.rows, scoring.predictions.predicted, scoring.units
     broken, by_labels, rng = rules.broken(rows, said), rules.broken(rows, scoring.y), np.random.default_rng(study.seed)
     chance = np.mean([rules.broken(rows, rng.permuted(said, axis=0)).any(axis=0) for _ in range(SHUFFLES)])
-    rate, usual = (intervals.share(flags.any(axis=0), units) for flags in (broken, by_labels))
+    rate, usual = (intervals.share(flags.sum(axis=0) > 0, units) for flags in (broken, by_labels))
     for name, figure in (("", rate), ("_labels", usual), ("_chance", float(chance))):
         result.measure(f"rule_violations{name}", figure, len(rows), model=model.name)
     table = list[list[Cell]]()
@@ -81,7 +81,7 @@ def _violations(study: Study, model: Model, rules: Rules, result: Result) -> Non
     result.exhibits.append(Table(f"{prefix}Rules", columns, table))
     result.summary.append(
         f"{prefix}The share of predictions that break a rule is {rate}, against {number(usual.value)} of the labels "
-        f"and {number(chance)} by chance." + (_gain(study, model, rules, broken, result) if broken.any() else "")
+        f"and {number(float(chance))} by chance." + (_gain(study, model, rules, broken, result) if broken.any() else "")
     )
 
 
