@@ -1,5 +1,6 @@
 import io
 
+import graph_cases
 import made
 import numpy as np
 import pandas as pd
@@ -7,6 +8,7 @@ import pytest
 import sequence_cases as cases
 import soundfile
 import torch
+import transformers
 from captum import attr as captum
 from captum.attr._utils.lrp_rules import GammaRule
 from PIL import Image
@@ -270,3 +272,24 @@ def test_without_captum_the_extra_is_named(monkeypatch):
     monkeypatch.setattr(attributions, "find_spec", lambda name: None)
     with pytest.raises(outsample.InputError, match="`explain` extra"):
         outsample.explain(planted(20)[0], (detector(), cropped))
+
+
+@pytest.mark.parametrize("build", [cases.whisper, lambda: (cases.wav2vec2(), transformers.Wav2Vec2FeatureExtractor())])
+def test_speech_networks_are_explained_by_time(build):
+    frame = pd.concat([cases.sounds([0.3] * 5, pitch=pitch)[1].assign(label=str(pitch)) for pitch in (300, 900)])
+    found = files(outsample.explain(frame, build(), count=1, coalitions=1))["attributions.parquet"]
+    assert set(found.query("attribution > 0")["method"]) == {"integrated-gradients", "shapley"}
+    assert found["end"].max() == pytest.approx(0.3)
+
+
+def test_a_trained_run_folder_is_explained_by_its_own_head(tmp_path):
+    frame, model = planted(80)[0], (detector(), cropped)
+    outsample.train(frame[:60], model, steps=2, batch_size=8, out=tmp_path / "run")
+    report = outsample.explain(frame, tmp_path / "run", backbone=model, count=1, coalitions=1)
+    assert "its own head" in report.whose[0] and set(strongest(report)["method"]) == set(METHODS)
+
+
+def test_sets_are_refused_by_name():
+    rows, y = graph_cases.sets(20)
+    with pytest.raises(outsample.InputError, match="is a set"):
+        outsample.explain(pd.DataFrame({"set": rows, "label": y}))
