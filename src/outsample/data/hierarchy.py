@@ -111,7 +111,7 @@ def _from_records(records: list[tuple[str, list[str]]], samples: Samples) -> Hie
     classes = {loose(name) for name in samples.targets.classes}
     # A sole relation that leads from the classes to other things can only mean "is a".
     sole = len(set(kinds)) == 1 and not classes & {loose(thing) for *_, thing in rows}
-    links, shown = [], {}
+    links, shown = [], dict[str, str]()
     for (subject, _, thing), kind in zip(rows, kinds, strict=True):
         shown |= {loose(subject): subject, loose(thing): thing}
         if _DOWNWARD.fullmatch(kind):

@@ -97,7 +97,7 @@ def _read(path: Path) -> Any:
     lines = ["" if line.startswith("# ") else line for line in path.read_text("utf-8-sig").split("\n")]
     first = next((line for line in lines if line.strip()), "")
     separator = next((sign for sign in "\t,;" if sign in first), " ")
-    quoting = csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL
     return list(
         csv.reader((line.strip(" ") for line in lines), delimiter=separator, skipinitialspace=True, quoting=quoting)
     )
