@@ -120,6 +120,11 @@ CASES = {
     "tiny target": lambda: (table(label=lambda t: t["a"] * 50), "sklearn:Ridge", {"target": table(3, label=np.nan)}),
     "sets": lambda: (graph_cases.sets(), graph_cases.flattening(2), {"classes": ["tall", "wide"]}),
     "graphs": lambda: (graph_cases.hub_frame(*graph_cases.graphs()).assign(**everything(80)), None, {}),
+    "knowledge": lambda: (
+        images(**everything(120), kin=Y < "d", light=X.mean((1, 2, 3)), other=list(X.mean((1, 2)))),
+        {"one": made.network(), "two": made.network(seed=1)},
+        {"hierarchy": "kin", "concepts": "light,domain", "rules": ["kin -> not fox", "never ant"], "paired": "other"},
+    ),
     "one group": lambda: (table(60, group=1, split=made.alternating(60)), LogisticRegression(), {}),
 }
 
