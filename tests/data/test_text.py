@@ -91,6 +91,11 @@ def test_empty_texts_are_left_out_and_named():
     assert [finding.examples for finding in report.findings if finding.code == "unreadable"] == [("0", "1")]
 
 
+def test_a_column_with_no_text_in_it_is_refused():
+    with pytest.raises(outsample.InputError, match="are empty, missing or unreadable"):
+        outsample.audit(pd.DataFrame({"text": np.nan, "label": LABELS}), "sklearn:MultinomialNB")
+
+
 def test_a_target_of_short_texts_is_still_text():
     source = opened(pd.DataFrame({"question": TEXTS, "label": LABELS}))
     for target in (pd.DataFrame({"Question": ["ant", "ant", "ant"]}), ["ant", "ant", "ant"]):

@@ -75,7 +75,8 @@ def _text_column(table: Table, roles: dict[str, list[str]], kinds: dict[str, str
 def kind_of(table: Table, name: str) -> str | None:
     """By the column's name, else by the files that it holds or names."""
     if name not in table.files and pd.api.types.is_numeric_dtype(table.frame[name]):
-        return None
+        # A column with nothing in it is read as numbers.
+        return name.casefold() if name.casefold() in KINDS and table.frame[name].isna().all() else None
     if name.casefold() in KINDS:
         return name.casefold()
     if name in table.files:

@@ -18,7 +18,7 @@ from outsample.data.stores import Store
 from outsample.data.transforms import Own, Transform
 from outsample.exhibits import Example
 
-VERSION = 1  # raise it when a measure, a sketch or an edit would now give other numbers
+VERSION = 2  # raise it when a measure, a sketch or an edit would now give other numbers
 
 Edit = Callable[[Sound], Sound]
 
@@ -55,10 +55,10 @@ class Recordings(Media):
         rows = np.flatnonzero(~self.unreadable() & ~self.silent())
         if len(rows) < 2:
             return Pairs.none()
+        sketches = self._fill("Sketching recordings", rows, ["sketch"], self._sketch).read("sketch")
+        queries, pool = (np.flatnonzero(np.isin(rows, side)) for side in (queries, pool))
         row, other, score = copies.near_copies(
-            self._fill("Sketching recordings", rows, ["sketch"], self._sketch).read("sketch"),
-            *(np.flatnonzero(np.isin(rows, side)) for side in (queries, pool)),
-            sounds=lambda wanted: map(self.decode, self.read(rows[wanted])),
+            sketches, queries, pool, lambda wanted: map(self.decode, self.read(rows[wanted]))
         )
         return Pairs(rows[row], rows[other], score)
 

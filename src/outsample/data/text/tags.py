@@ -110,7 +110,7 @@ def _loose(texts: list[list[str]]) -> set[str]:
     # In bags of words every word is loose, and only a fixed place sets one apart.
     is_language = np.median(ties[frequent]) > 2 * LOOSE
     suspects = np.flatnonzero(frequent & (ties <= 2 * LOOSE) & (is_language | at_end))
-    return {corpus.vocabulary[code] for code in suspects if at_end[code] or _choosiness(corpus, code) <= LOOSE}
+    return {corpus.vocabulary[code] for code in suspects.tolist() if at_end[code] or _choosiness(corpus, code) <= LOOSE}
 
 
 def _choosiness(corpus: words.Corpus, code: int) -> float:
