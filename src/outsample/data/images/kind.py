@@ -125,7 +125,7 @@ class Images(Media):
         self, sources: np.ndarray, edit: Callable[[int], edits.Edit], keys: np.ndarray, side: int | None
     ) -> "Images":
         """Their hashes say how they are made, so that a cached row is never made again."""
-        store = edits.Edits(self.read, sources, edit, side or USUAL_SIDE)  # type: ignore[arg-type]
+        store = edits.Edits(self.read, sources, edit, side or USUAL_SIDE)
         return self._like(store, np.arange(len(sources)), derived(keys, EDITS_VERSION, store.side))
 
     def _look(self, field: str, rows: np.ndarray) -> np.ndarray:
