@@ -30,6 +30,7 @@ def isolated(*arguments, timeout=900):
     kept = {name: value for name, value in os.environ.items() if "proxy" not in name.lower() and "RAY_" not in name}
     paths = [str(Path(__file__).parent), *filter(None, [os.environ.get("PYTHONPATH")])]
     env = kept | {"RAY_USAGE_STATS_ENABLED": "0", "HF_HUB_OFFLINE": "1", "PYTHONPATH": os.pathsep.join(paths)}
+    env["RAY_worker_niceness"] = "0"  # or a busy machine starves them
     env |= dict.fromkeys(["SHARED", "RAY_TMPDIR", "HOME"], shared) | {"OUTSAMPLE_CACHE": f"{shared}/cache"}
     # The shell stays as the first process, to reap the orphans.
     line = f"{LOOPBACK} && {shlex.join([sys.executable, *map(str, arguments)])}; exit $?"

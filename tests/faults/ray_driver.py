@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import tempfile
 import warnings
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import made
 import two_nodes
 
 import outsample
+from outsample.cache import file_digest
 from outsample.engine.workers import Workers
 from outsample.models.networks.adapter import TorchNetwork
 
@@ -40,6 +42,15 @@ def audit(ray, only="score,corruptions"):
     return outsample.audit("data", "net.py:build", only=only, ray=ray, device="cpu").to_dict()["metrics"]
 
 
+def train(ray):
+    """The figures, and every file of weights."""
+    out = Path(tempfile.mkdtemp(dir="."))
+    options = {"seeds": 3, "steps": 4, "eval_every": 2, "batch_size": 8, "keep_all": True}
+    report = outsample.train("data", "net.py:build", out=out, ray=ray, device="cpu", **options)
+    weights = {str(path.relative_to(out)): file_digest(path) for path in out.rglob("*.safetensors")}
+    return [report.to_dict()["metrics"], weights]
+
+
 def refusal(fn):
     try:
         list(Workers.of({"ray": ADDRESS, "device": "cpu"}).map(fn, [0]))
@@ -65,9 +76,10 @@ def main():
     gpus = Workers.of({"ray": ADDRESS})
     seen = gpus.map(lambda job: (job, os.environ["CUDA_VISIBLE_DEVICES"], os.listdir(HERE)), range(7))
     found["gpus"] = [gpus.count(), gpus.device("cpu"), list(seen)]
-    for what in ("worker", "node"):
-        two_nodes.doom(what)
-        found[what] = audit(ADDRESS)
+    two_nodes.doom("worker")
+    found["worker"] = [train(None), train(ADDRESS)]
+    two_nodes.doom("node")
+    found["node"] = [found["local"], audit(ADDRESS)]
     print(json.dumps(found | {"record": two_nodes.record()}))
 
 

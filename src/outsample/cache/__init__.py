@@ -60,13 +60,6 @@ class Shelf:
         self._complete(hashes, fields, compute, self._disk)
         return Filled(self, hashes, fields, compute)
 
-    def read(self, field: str, hashes: np.ndarray) -> np.ndarray:
-        """One field of rows that have been filled. `Filled.read` also outlives their eviction or damage."""
-        values = self._gather(field, hashes, [field])
-        if values is None:
-            raise KeyError(f"{field} of these rows is not in the cache")
-        return values
-
     def _index(self, fields: Sequence[str]) -> _Index:
         if (key := frozenset(fields)) not in self._indexes:
             self._indexes[key] = _Index.of([shard for shard in self._shards if key <= shard.fields])

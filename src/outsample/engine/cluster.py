@@ -8,7 +8,7 @@ import sys
 import threading
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
 from typing import Any
@@ -53,6 +53,15 @@ class Cluster(Workers):
             raise InputError(f"--device {self._device} needs a GPU, and Ray has none. Pass --device auto.")
         return found
 
+    def _cores(self, ray: Any, jobs: int | None) -> int:
+        """For each job: a GPU's share of its machine; or one, unless so few jobs would leave the rest idle."""
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+        if self._on_gpus:
+            shares = [node["CPU"] / node["GPU"] for node in nodes if node.get("GPU")]
+        else:
+            shares = [node["CPU"] / -(-jobs // len(nodes)) for node in nodes] if jobs else []
+        return max(int(min(shares, default=1)), 1)
+
     def map(self, fn: Callable[[J], R], jobs: Iterable[J]) -> Iterator[R]:
         def task(*parcels: Any) -> bytes:
             # Imported here, so that a worker without outsample says so.
@@ -67,7 +76,8 @@ class Cluster(Workers):
         # max_calls=0 keeps a GPU's process, and the model in it, for the next job. Each idle process that has used
         # another GPU can cost one retry: see `shipping.work`.
         retries = _RETRIES + self._on_gpus * self.count()
-        remote = ray.remote(num_cpus=1, num_gpus=int(self._on_gpus), max_calls=0, max_retries=retries)(task)
+        cores = self._cores(ray, len(jobs) if isinstance(jobs, Sized) else None)
+        remote = ray.remote(num_cpus=cores, num_gpus=int(self._on_gpus), max_calls=0, max_retries=retries)(task)
         versions, running = shipping.versions(), deque[Any]()
         try:
             for job in jobs:
@@ -78,8 +88,8 @@ class Cluster(Workers):
             while running:
                 yield _result(ray, running)
         finally:
-            for reference in running:
-                with suppress(Exception):
+            with suppress(Exception):
+                for reference in ray.wait([*running], num_returns=len(running), timeout=0)[1] if running else ():
                     ray.cancel(reference, force=True)
 
 

@@ -87,6 +87,9 @@ def work(expected: dict[str, str], name: str, function: list[Any], job: bytes) -
             if name not in _held:
                 _held.clear()
                 _held[name] = unpacked(ray.get(function[0]))
+            # Ray sets this for each job, but torch reads it only as it is imported.
+            if "torch" in sys.modules and os.environ.get("OMP_NUM_THREADS", "").isdigit():
+                sys.modules["torch"].set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
             result = _held[name](unpacked(job))
         except InputError as error:
             refusal = str(error)
