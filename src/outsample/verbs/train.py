@@ -102,6 +102,7 @@ def train(
     seed: o.Seed = 0,
     device: o.Device = "auto",
     precision: o.Precision = "auto",
+    ray: o.Ray = None,
 ) -> "TrainReport":
     """Fine-tune a network, and watch how it generalizes as it learns. Repeat a killed command to resume it."""
     options = dict(locals())

@@ -23,6 +23,7 @@ _NO_SAY = (
     "model",
     "backbone",
     "weights",
+    "ray",
 )
 
 

@@ -69,7 +69,7 @@ def build(command: "Command", model: TrainedNetwork, loop: "Loop", start: Any, r
         "objective": list(dict.fromkeys(run.method for run in command.runs)),
         "eval_every": command.shop.settings.eval_every,
         "engine": "torch",
-        "device": model.device,
+        "device": options["device"] if command.engine.workers.remote else model.device,
     }
     # Training and scoring each settle `auto` for themselves, and only `auto` can say so again.
     if report.config["precision"] != ("bfloat16" if command.shop.mixed else "float32"):

@@ -14,6 +14,7 @@ from outsample.data.samples import Samples
 from outsample.data.screen import Screened, require_labels, screen, unreadable_rows
 from outsample.data.splits import TRAIN, UNKNOWN
 from outsample.engine.views import Engine
+from outsample.engine.workers import Workers
 from outsample.errors import InputError
 from outsample.learn import objectives
 from outsample.learn.training import selection, settings, speed
@@ -34,7 +35,7 @@ from outsample.models.trained import saving
 from outsample.models.trained.adapter import TrainedNetwork
 from outsample.models.trained.record import Record, identifying
 from outsample.results import Result
-from outsample.verbs import reporting, setup, train_folder, train_inputs, train_report
+from outsample.verbs import reporting, setup, train_folder, train_inputs, train_report, train_workers
 from outsample.verbs.train_folder import Work
 from outsample.verbs.train_report import TrainReport
 
@@ -53,7 +54,8 @@ def run(options: Mapping[str, Any]) -> TrainReport:
         train_inputs.named_objectives(options["objective"]),
         settings.seeds(options["seeds"], options["seed"]),
     )
-    out, engine = train_folder.claim(options), Engine(Cache.default(), options["precision"])
+    out = train_folder.claim(options)
+    engine = Engine(Cache.default(), options["precision"], workers=Workers.of(options))
     with own_randomness(options["seed"], getattr(options["data"], "generator", None)), speed.memory_kept():
         command = Command(options, budget, rule, named, seeds, engine)
         work = Work(out, reporting.config(options), command.contents())
@@ -77,10 +79,16 @@ class Command:
         named: dict[str, Any],
         seeds: list[int],
         engine: Engine,
+        opened: tuple[Any, Samples, TorchNetwork] | None = None,
     ) -> None:
+        """A worker is given the teachers, the samples and the network already `opened`."""
+        self.given = budget, rule, named, seeds
         self.options, self.engine, self.compares = options, engine, len(named) * len(seeds) > 1
-        self.teachers = train_inputs.open_teacher(options, engine.cache)
-        samples, self.network = train_inputs.open_network(options, self.teachers, engine.cache)
+        self.teachers = opened[0] if opened else train_inputs.open_teacher(options, engine.cache)
+        samples, self.network = (
+            opened[1:] if opened else train_inputs.open_network(options, self.teachers, engine.cache)
+        )
+        self.samples = samples
         made = {name: objectives.make(objective) for name, objective in named.items()}
         # With no labels there is nothing to compare, choose or score by.
         labelled = "label" in samples.roles or self.compares or any(it.needs_labels for it in made.values())
@@ -109,23 +117,13 @@ class Command:
 
     def carry_out(self, work: Work) -> TrainReport:
         shop, watch = self.shop, self.watch
-        for entry in {entry.method: entry for entry in self.entries[1:]}.values():
+        for entry in {entry.method: entry for entry in self.entries}.values():
             self._loop(entry, work, 0)  # an objective that cannot work on these rows says so now, not after the others
         if watch and self.teachers:
             shop.extras = replace(shop.extras, teacher=train_inputs.taught(self.teachers[0], watch, self.engine))
-        start = None
-        for place, entry in enumerate(self.entries):
-            loop = self._loop(entry, work, place)
-            if not place:
-                work.begin()
-                start = watch and watch.record(shop.as_network(shop.student()), 0)
-            title = f"Training with {entry.method}" + f", seed {entry.seed}" * self.compares
-            run = Run(entry.method, entry.seed, loop.run(title))
-            if watch and self.compares:
-                network = shop.as_network(loop.student)
-                run.final = checkpoints.snapshot(watch.in_full(network), network, run.history.kept)
-                self._keep(work, entry, network, "kept")
-            self.runs.append(run)
+        work.begin()
+        start = watch and watch.record(shop.as_network(shop.student()), 0)
+        self.runs = list(train_workers.runs(self, work))
         place = self._best_place()
         self.best, loop = self.runs[place], self._loop(self.entries[place], work, place)
         loop.run("")  # it is finished, so this only loads what it kept
@@ -135,6 +133,17 @@ class Command:
             ranking.rank(watch.whole, self.runs, frozen, result, by_classes=self.by_classes)
         course.describe(self.best, watch, self.network.name, result)
         return train_report.build(self, self._saved(loop), loop, start, result)
+
+    def train(self, work: Work, place: int) -> Run:
+        entry = self.entries[place]
+        loop = self._loop(entry, work, place)
+        title = f"Training with {entry.method}" + f", seed {entry.seed}" * self.compares
+        run = Run(entry.method, entry.seed, loop.run(title))
+        if self.watch and self.compares:
+            network = self.shop.as_network(loop.student)
+            run.final = checkpoints.snapshot(self.watch.in_full(network), network, run.history.kept)
+            self._keep(work, entry, network, "kept")
+        return run
 
     def _watch(self, samples: Samples, rule: Rule) -> Watch:
         require_labels(samples)

@@ -53,6 +53,11 @@ class TrainedNetwork(TorchNetwork):
             self._plan = replace(self._plan, taps=[tap for tap in self._plan.taps if tap.name != OUTPUTS])
         self.card.facts.append(("Trained", record.description))
 
+    def moved(self, device: str) -> TorchNetwork:
+        moved = super().moved(device)
+        vars(moved).update(given=None, holder=None, _origin=None)  # they serve only to load it
+        return moved
+
     def used_rows(self, samples: Samples) -> np.ndarray:
         return np.isin(samples.inputs.hashes, self.record.used)
 
