@@ -37,7 +37,7 @@ def order_blind(graphs: Sequence[Graph]) -> np.ndarray:
     refined = [_refined(graph, _colours(graph.nodes)) for graph in graphs]
     keys = np.array([_of_multiset(colours) for colours in refined], np.uint64)
     _, family, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-    for row in np.flatnonzero(sizes[family] > 1):
+    for row in np.flatnonzero(sizes[family] > 1).tolist():
         keys[row] = _marked(graphs[row], refined[row])
     return keys
 

@@ -139,7 +139,8 @@ def loaded(module: nn.Module, preprocessing: Any, example: Graph | np.ndarray) -
 
 
 def _names(module: nn.Module, edge_features: int, is_set: bool) -> dict[str, str]:
-    first, *others = [*inspect.signature(module.forward).parameters.values()] or [None]
+    parameters = [*inspect.signature(module.forward).parameters.values()]
+    first, others = next(iter(parameters), None), parameters[1:]
     if first is None or first.kind not in (first.POSITIONAL_OR_KEYWORD, first.KEYWORD_ONLY):
         raise InputError(f"The forward() of {type(module).__name__} must name its parameters, as in (x, mask).")
     if first.name in _WHOLE and not others and not is_set:
