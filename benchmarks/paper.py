@@ -15,6 +15,7 @@ import argparse
 import io
 import json
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,6 +28,7 @@ import transformers
 from PIL import Image, ImageOps
 from safetensors.torch import load_file
 from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import normalized_mutual_info_score
 
 import outsample
@@ -210,6 +212,7 @@ def main() -> None:
     parser.add_argument("--trust-pickle", action="store_true", help="for a checkpoint with no safetensors weights")
     arguments = parser.parse_args()
     transformers.logging.disable_progress_bar()
+    warnings.simplefilter("ignore", ConvergenceWarning)  # a first token that is a blank corner has few distinct values
     for name in arguments.sets.split(","):
         for model in arguments.models.split(","):
             data, architecture = arguments.folder / f"{name}.parquet", ARCHITECTURES[model]

@@ -14,6 +14,7 @@ from outsample import InputError
 from outsample.learn.training import freezing, speed, trainee
 from outsample.learn.training.settings import seeds
 from outsample.learn.training.trainee import Student
+from outsample.models.networks.plan import Tap
 
 
 def test_steps_are_those_of_plain_adamw_with_clipping_and_linear_decay():
@@ -54,6 +55,16 @@ def test_plain_attention_agrees_with_torch(mask):
     with speed.PlainAttention():
         found = functional.scaled_dot_product_attention(q.bfloat16(), k.bfloat16(), v.bfloat16(), attn_mask=given)
     assert torch.allclose(found.float(), functional.scaled_dot_product_attention(q, k, v, given), atol=0.05)
+
+
+@pytest.mark.parametrize(("kernel", "channels_last"), [(1, False), (3, True)])
+def test_the_layout_in_which_torch_crashes_is_avoided(kernel, channels_last):
+    layers = torch.nn.Conv2d(3, 8, 3), torch.nn.Conv2d(8, 8, kernel, 2)
+    example = torch.ones(3, 3, 56, 56).contiguous(memory_format=torch.channels_last)
+    student = Student(torch.nn.Sequential(*layers), Tap("last", "1"), None, example, mixed=False)
+    assert student.channels_last == channels_last
+    student(example).sum().backward()
+    assert student.body[0].weight.grad.isfinite().all()
 
 
 def test_the_frozen_part_stays_and_is_computed_once(monkeypatch):

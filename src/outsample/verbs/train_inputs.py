@@ -98,14 +98,13 @@ def frozen_baseline(network: TorchNetwork, watch: Watch, engine: Engine, *, by_c
     if samples.targets.task != "classification":
         return "probe", checkpoints.snapshot(watch.in_full(network, engine, "probe"), network, 0)
     seen = watch.whole.rows_of(watch.whole.seen)
-    parts = Parts(rows, *(np.intersect1d(samples.rows(name), seen) for name in (VALIDATION, TEST)), invented=False)
+    validation, test = (np.intersect1d(samples.rows(name), seen) for name in (VALIDATION, TEST))
     domains = 0 if samples.domain is None else len(np.setdiff1d(samples.domain[rows], -1))
     classes = by_classes and np.count_nonzero(np.bincount(samples.targets.y[rows]) > 2) > 2
     goal = "classes" if classes else "domains" if domains > 1 else "samples"
     trivial = watch.scorer.name in ("sensitivity", "specificity")
     options = {**watch.options, "metric": "balanced_accuracy" if trivial else watch.options["metric"]}
-    model = making.make(
-        engine, making.pose(engine, [network], samples, rows, None, goal, options), [network], {}, samples, parts
-    ).model
+    problem = making.pose(engine, [network], samples, rows, None, goal, options)
+    model = making.make(engine, problem, [network], {}, samples, Parts(rows, validation, test, invented=False)).model
     model.knows_its_rows = False  # the split already says
     return "fit", checkpoints.snapshot(watch.in_full(model, engine), model, 0)

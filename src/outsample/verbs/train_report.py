@@ -54,7 +54,7 @@ def build(command: "Command", model: TrainedNetwork, loop: "Loop", start: Any, r
     result.files |= {file.name: file.read_bytes() for file in sorted(model.folder.iterdir())}
     for run in command.runs:
         if run.diverged:
-            where = {"method": run.method, "seed": run.seed} if command.compares else {}
+            where: dict[str, Any] = {"method": run.method, "seed": run.seed} if command.compares else {}
             result.find("diverged", "error", course.why_diverged(run), model=model.name, **where)
     if command.compares:
         seed = f", seed {command.best.seed}" * (len({run.seed for run in command.runs}) > 1)

@@ -85,7 +85,7 @@ class Activations:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed with this object)
         raw = np.memmap(self._file, np.uint8, "w+", shape=(count, example[0].numel() * example.element_size()))
         # Rows keep the order in memory that the network gave them, which for convolutions is channels last.
-        self._axes = [0, *sorted(range(1, example.ndim), key=lambda axis: -example.stride(axis))]
+        self._axes = [0, *sorted(range(1, example.ndim), key=lambda axis: -example.stride()[axis])]
         self._values = torch.from_numpy(raw).view(example.dtype).view(count, *example.permute(self._axes).shape[1:])
         self._known = np.zeros(count, bool)
 

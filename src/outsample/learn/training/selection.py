@@ -52,7 +52,7 @@ def divided(samples: Samples, rule: Rule, unseen: np.ndarray, used: np.ndarray, 
     y, pool = samples.targets.y, np.flatnonzero(seen)
     split, invented = _three_ways(samples, pool, seed)
     spare = (split == VALIDATION) & (samples.split != VALIDATION)  # taken from the training rows
-    held, names = split == VALIDATION, []
+    held, names = split == VALIDATION, list[str]()
     if rule.name == "domain":
         held, names = _domain(samples, split, spare, rule.named, seed)
     elif rule.name == "g":

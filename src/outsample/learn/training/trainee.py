@@ -160,14 +160,15 @@ class Student(Trainee):
             yield
 
     def _laid_out(self, inputs: Batch) -> Batch:
-        if not self.channels_last:
-            return inputs
-        return each(inputs, lambda x: x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x)
+        layout = torch.channels_last if self.channels_last else torch.contiguous_format
+        return each(inputs, lambda x: x.contiguous(memory_format=layout) if x.ndim == 4 else x)
 
     def _try_channels_last(self, example: Batch) -> None:
         """Convolutions are much faster so, but a user's forward() may assume the usual layout."""
         convolutions = [part for part in self.body.modules() if isinstance(part, nn.Conv2d)]
-        for layout in (torch.channels_last, torch.contiguous_format) if convolutions else ():
+        # On a CPU, torch corrupts memory in the channels-last gradient of a narrow, strided 1 × 1 convolution.
+        unsafe = any(it.kernel_size == (1, 1) != it.stride and it.in_channels < 16 for it in convolutions)
+        for layout in (torch.channels_last, torch.contiguous_format)[unsafe:] if convolutions else ():
             self.channels_last = layout is torch.channels_last
             for part in convolutions:
                 part.to(memory_format=layout)

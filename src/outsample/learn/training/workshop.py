@@ -152,9 +152,9 @@ class Workshop:
         if not head or not self.labelled or lessons.task == "regression" or self._prefix:
             return None
         found = heads.match(self.network, lessons.samples, None, None) if head.names else None
-        codes = lessons.codes if found is None and head.width == len(lessons.codes) else found and found.codes
+        codes = found.codes if found else lessons.codes  # outputs with no names are taken to be in order
         layer = self.network.session.module.get_submodule(new_heads.embedding_of(self.network).module)
-        if codes is None or len(codes) != head.width or not np.isin(lessons.codes, codes).all():
+        if len(codes) != head.width or not np.isin(lessons.codes, codes).all():
             return None
         rows = [int(np.argmax(codes == code)) for code in lessons.codes]
         weight, bias = getattr(layer, "weight", None), getattr(layer, "bias", None)

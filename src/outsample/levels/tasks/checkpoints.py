@@ -51,11 +51,12 @@ class Snapshot:
             return Separation(*figures, np.array(clusters, int), choice, np.array(held_out, int))
 
         layers, seen_layers = ({name: scores(*it) for name, it in side.items()} for side in value["layers"])
-        answers = value["predictions"] and [None if part is None else np.array(part) for part in value["predictions"]]
+        parts: list[Any] = [None if part is None else np.array(part) for part in value["predictions"] or ()]
+        answers = Predictions(*parts) if parts else None
         figures = {name: Estimate(*it) for name, it in value["figures"].items()}
         best = unseen.best(layers) if unseen and layers else None
         rows = np.array(value["rows"], int)
-        return Snapshot(value["step"], rows, answers and Predictions(*answers), figures, layers, seen_layers, best)
+        return Snapshot(value["step"], rows, answers, figures, layers, seen_layers, best)
 
 
 def snapshot(study: Study, model: Model, step: int) -> Snapshot:

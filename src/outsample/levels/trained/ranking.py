@@ -86,9 +86,9 @@ def rank(
             )
 
     ahead = leads[main.name]
+    others = {method: [figures[m.name][method] for m in measures if m is not main] for method in order}
     rows: list[list[Cell]] = [
-        [method, figures[main.name][method], ahead[method].estimate() if method in ahead else None]
-        + [figures[measure.name][method] for measure in measures if measure is not main]
+        [method, figures[main.name][method], ahead[method].estimate() if method in ahead else None, *others[method]]
         for method in order
     ]
     covers = f"new rows and new seeds, from {seeds} seeds" if seeds > 1 else "new rows, but not another seed"

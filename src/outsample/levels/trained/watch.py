@@ -32,7 +32,7 @@ class Watch:
         self, screened: Screened, division: Division, rule: Rule, name: str, options: Mapping[str, Any]
     ) -> None:
         self.rule, self.division = rule, division
-        self.options = {**options, "only": CHECKS, "head": "own", "classes": None}
+        self.options: dict[str, Any] = {**options, "only": CHECKS, "head": "own", "classes": None}
         self.screened = replace(screened, samples=division.samples)
         # Whatever the starting network knows, the split alone says which classes the trained one will not.
         start, classes = Model(), [[label] for label in division.samples.targets.classes]
