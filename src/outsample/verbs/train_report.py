@@ -59,9 +59,15 @@ def build(command: "Command", model: TrainedNetwork, loop: "Loop", start: Any, r
     if command.compares:
         seed = f", seed {command.best.seed}" * (len({run.seed for run in command.runs}) > 1)
         assert command.watch
-        result.summary[-1] = (
-            f"The model that is saved, and that the rest of this report is about, is that of {command.best.method}"
-            f"{seed}, for the best {command.watch.chosen_by}. {result.summary[-1]}"
+        result.summary.insert(
+            -1,
+            f"The saved model, which the rest of this report is about, is that of {command.best.method}{seed}: "
+            "it did best on the rows that `--select` holds out.",
+        )
+    if probed := [name for name, objective in command.made.items() if command.watch and not objective.trains_head]:
+        result.notes.append(
+            f"No head is trained by {listing(probed)}, so a linear probe is fitted on the features at each checkpoint. "
+            "In a short run that alone can beat a head that learns step by step."
         )
     report = _scored(command, model, start, result) if command.watch else _unscored(command, model, result)
     resolved = {
@@ -86,7 +92,7 @@ def _scored(command: "Command", model: TrainedNetwork, start: Any, result: Resul
     judged.knows_its_rows = False  # the split says more: which rows trained it, and which only chose it
     study, snapshots = watch.in_full(judged, command.engine), watch.snapshots([start, *history.records])
     curves = checkpoints.summarize(watch.tracked, snapshots, [0, *history.steps].index(history.kept))
-    curves.level = "tasks"
+    curves.level = "tasks" if snapshots[0].best else "samples"
     if len(watch.tracked.samples) < len(study.samples):
         curves.notes.append("Each step is measured on the same seeded sample of the rows; `--eval-rows` sets its size.")
     for run in command.runs if command.compares else ():

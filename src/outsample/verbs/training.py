@@ -89,7 +89,7 @@ class Command:
             opened[1:] if opened else train_inputs.open_network(options, self.teachers, engine.cache)
         )
         self.samples = samples
-        made = {name: objectives.make(objective) for name, objective in named.items()}
+        made = self.made = {name: objectives.make(objective) for name, objective in named.items()}
         # With no labels there is nothing to compare, choose or score by.
         labelled = "label" in samples.roles or self.compares or any(it.needs_labels for it in made.values())
         self.watch = self._watch(samples, rule) if labelled else None

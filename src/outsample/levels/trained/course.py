@@ -55,8 +55,8 @@ def describe(run: Run, watch: Watch | None, name: str, result: Result) -> None:
         if len(shown) > 1 and all(map(math.isfinite, shown)):
             marks = [("kept", history.steps.index(history.kept))] * (not history.averaged)
             series = [(watch.chosen_by, [Estimate(score) for score in shown])]
-            result.exhibits.insert(
-                0, Curves("What chose the checkpoint", "step", "score", history.steps, series, (), marks)
+            result.exhibits.append(
+                Curves("What chose the checkpoint", "step", "score", history.steps, series, marks=marks)
             )
     division = watch.division
     if division.copies:
