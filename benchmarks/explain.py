@@ -1,6 +1,6 @@
 """Whether attributions find a planted cue and beat a random order, and whether Shapley values are exact.
 
-    python benchmarks/explain.py DATA_FOLDER [photos] [patch] [word] [column] [exact]
+    python benchmarks/explain.py DATA_FOLDER [photos] [patch] [probe] [word] [column] [exact]
 
 The folder holds `imagenet-photos.parquet` (Deng et al., 2009), `cifar-fs.parquet` (Krizhevsky, 2009),
 `sentiment/yelp_labelled.txt` (Kotzias et al., 2015) and `electricity.csv` (Harries, 1999). A cue is planted in real
@@ -21,6 +21,7 @@ from sklearn.ensemble import RandomForestClassifier
 import outsample
 
 RESNET, MINILM = "timm/resnet18.a1_in1k", "sentence-transformers/all-MiniLM-L6-v2"
+SQUARE, COLOURS = 7, ["magenta", "green"]
 
 
 def attributions(report: outsample.Report) -> pd.DataFrame:
@@ -46,19 +47,49 @@ def photos(folder: Path, out: Path | None) -> None:
             print(f"  {metric.name:<19}{metric.where['method']:<22}{metric.estimate}")
 
 
-def patch(folder: Path, out: Path | None) -> None:
-    rng, side, pictures = np.random.default_rng(0), 7, []
-    cells = pd.read_parquet(folder / "cifar-fs.parquet")["image"].sample(200, random_state=0)
-    corners = rng.integers(1, 32 - side, (len(cells), 2))
+def planted(folder: Path, count: int) -> tuple[pd.DataFrame, np.ndarray]:
+    """Photos with a magenta or a green square, and the squares' corners."""
+    rng, pictures = np.random.default_rng(0), []
+    cells = pd.read_parquet(folder / "cifar-fs.parquet")["image"].sample(count, random_state=0)
+    corners = rng.integers(1, 32 - SQUARE, (count, 2))
     for row, (cell, (top, left)) in enumerate(zip(cells, corners, strict=True)):
         pixels = np.array(Image.open(io.BytesIO(cell["bytes"])).convert("RGB"))
-        pixels[top : top + side, left : left + side] = ((255, 0, 255), (0, 255, 0))[row % 2]
+        pixels[top : top + SQUARE, left : left + SQUARE] = ((255, 0, 255), (0, 255, 0))[row % 2]
         pictures.append(Image.fromarray(pixels))
-    frame = pd.DataFrame({"image": pictures, "label": ["magenta", "green"] * (len(cells) // 2)})
-    best = strongest(outsample.explain(frame, RESNET, pick="right", count=6, out=out))
-    top, left = corners[best["id"].astype(int)].T / 32
-    over = (best["top"] < top + side / 32) & (best["bottom"] > top) & (best["left"] < left + side / 32)
-    hits("The strongest patch overlaps a planted square, by a probe on ResNet-18", best, over & (best["right"] > left))
+    return pd.DataFrame({"image": pictures, "label": COLOURS * (count // 2)}), corners
+
+
+def squares_found(model: str, report: outsample.Report, corners: np.ndarray) -> None:
+    best, accuracy = strongest(report), report.results[-1].files["rows.parquet"]["correct"].mean()
+    (top, left), side = corners[best["id"].astype(int)].T / 32, SQUARE / 32
+    over = (best["top"] < top + side) & (best["bottom"] > top) & (best["left"] < left + side) & (best["right"] > left)
+    hits(f"The strongest patch overlaps a planted square, by {model} (accuracy {accuracy:.2f})", best, over)
+
+
+def patch(folder: Path, out: Path | None) -> None:
+    import torch
+    from torch import nn
+
+    def prepare(picture: Image.Image) -> np.ndarray:
+        return np.asarray(picture, np.float32).transpose(2, 0, 1) / 127.5 - 1
+
+    torch.manual_seed(0)
+    frame, corners = planted(folder, 600)
+    layers = [part for a, b in ((3, 8), (8, 16)) for part in (nn.Conv2d(a, b, 3, 2, 1), nn.BatchNorm2d(b), nn.ReLU())]
+    network = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(16, 2))
+    x, optimiser = torch.tensor(np.stack([*map(prepare, frame["image"])])), torch.optim.Adam(network.parameters(), 0.01)
+    for rows in torch.randint(500, (200, 32)):
+        optimiser.zero_grad()
+        nn.functional.cross_entropy(network(x[rows]), rows % 2).backward()
+        optimiser.step()
+    frame["split"] = ["train"] * 500 + ["test"] * 100
+    report = outsample.explain(frame, (network, prepare), classes=COLOURS, pick="random", count=20, out=out)
+    squares_found("a small network trained on them", report, corners)
+
+
+def probe(folder: Path, out: Path | None) -> None:
+    frame, corners = planted(folder, 200)
+    squares_found("a probe on ResNet-18", outsample.explain(frame, RESNET, pick="right", count=6, out=out), corners)
 
 
 def word(folder: Path, out: Path | None) -> None:
@@ -101,7 +132,7 @@ def exact(folder: Path, out: Path | None) -> None:
 
 
 if __name__ == "__main__":
-    PARTS = {part.__name__: part for part in (photos, patch, word, column, exact)}
+    PARTS = {part.__name__: part for part in (photos, patch, probe, word, column, exact)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=list(PARTS))
