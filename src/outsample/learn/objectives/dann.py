@@ -43,4 +43,4 @@ class DANN(Objective):
         slopes = torch.autograd.grad(functional.cross_entropy(self.adversary(features), domains), weights)
         self.adversary.requires_grad_(False)
         for weight, slope in zip(weights, slopes, strict=True):
-            weight -= self.rate * (slope + DECAY * weight)
+            weight.sub_(slope + DECAY * weight, alpha=self.rate)

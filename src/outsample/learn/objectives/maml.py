@@ -34,7 +34,8 @@ class MAML(Episodes):
 
     def adapted(self, support: Batch) -> Callable[[Batch], Tensor]:
         """From a batch to its logits, once the network and a new head have taken their steps on the support rows."""
-        body = {name: weight for name, weight in support.network.named_parameters() if weight.requires_grad}
+        named = support.network.named_parameters()
+        body: dict[str, Tensor] = {name: weight for name, weight in named if weight.requires_grad}
         ways = int(support.y.max()) + 1
         # Classes are numbered anew in each episode, so the head has nothing to carry over, and starts from zero.
         head = torch.zeros(self.job.width, ways, device=support.y.device, requires_grad=True)

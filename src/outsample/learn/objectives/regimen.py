@@ -37,7 +37,7 @@ class Regimen(nn.Module):
         weights = [*self.objective.job.weights().values(), *self.parameters()]
         decay = sum(remedy.decay for remedy in self.remedies)
         # Biases and the scales of normalisation layers do not overfit, and are harmed by shrinking.
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [weight for weight in weights if weight.ndim > 1], "weight_decay": decay},
             {"params": [weight for weight in weights if weight.ndim <= 1], "weight_decay": 0.0},
         ]
