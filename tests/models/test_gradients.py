@@ -9,7 +9,7 @@ from torch import nn
 
 from outsample.cache import Cache
 from outsample.data.load import load
-from outsample.learn.attacks import _affine
+from outsample.learn.attacks import affine
 from outsample.learn.learners import Learner, Trained
 from outsample.models.attacks import STEPS, Attack, NoGradient
 from outsample.models.base import OUTPUTS
@@ -55,5 +55,5 @@ def test_preprocessing_that_is_not_linear_is_refused():
 def test_a_probe_folds_into_one_matrix(classes):
     x = np.random.default_rng(0).normal(3, [1, 5, 0], (40, 3))
     probe = make_pipeline(StandardScaler(), LogisticRegression()).fit(x, np.arange(40) % classes)
-    weights, bias = _affine(Trained(Learner(None, None, 0, False), [probe], np.arange(classes), None), 3)
+    weights, bias = affine(Trained(Learner(None, None, 0, False), [probe], np.arange(classes), None), 3)
     assert np.squeeze(x @ weights + bias) == pytest.approx(probe.decision_function(x))
