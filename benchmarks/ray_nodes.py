@@ -73,7 +73,8 @@ def main():
 
     folder = hub.snapshot(MODEL, ["*.json", "model*.safetensors"], None)
     done = two_nodes.drive(Path(__file__).resolve(), options.data, "--rows", options.rows, "--model-folder", folder)
-    print(done.stdout + (done.stderr if done.returncode else ""))
+    ours = [line for line in done.stdout.splitlines() if line.startswith(("Two nodes", "A ", "Workers"))]
+    print("\n".join(ours), done.stderr if done.returncode else "")  # Ray has much to say of a death
     return done.returncode or "NOT EQUAL" in done.stdout
 
 

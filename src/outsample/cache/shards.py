@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -66,12 +67,12 @@ def encoded(arrays: Arrays) -> bytes:
 
 def _sums(field: str, keys: np.ndarray, values: np.ndarray) -> np.ndarray:
     """They cover all that gives the bytes their meaning: whose row it is, and the field's name, type and shape."""
-    rows = np.ascontiguousarray(values).reshape(len(values), values.size // max(len(values), 1)).view(np.uint8)
+    rows: Any = np.ascontiguousarray(values).reshape(len(values), values.size // max(len(values), 1)).view(np.uint8)
     content = np.fromiter(map(xxhash.xxh3_64_intdigest, rows), np.uint64, len(rows))
     return content ^ derived(keys, field, values.dtype.str, values.shape[1:])
 
 
-def _rows(stored: "np.ndarray", rows: np.ndarray) -> np.ndarray:
+def _rows(stored: Any, rows: np.ndarray) -> np.ndarray:
     first = stored[:1]
     if not len(rows):
         return first[:0]

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 from unittest import mock
 from urllib.parse import urlsplit
@@ -118,7 +119,8 @@ def _result(ray: Any, running: deque[Any]) -> Any:
 def _connected(address: str) -> Any:
     """Ray, connected. The connection lasts as long as the process, and one that the caller made is used as it is."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    if (ray := sys.modules.get("ray")) and ray.is_initialized():
+    ray: Any = sys.modules.get("ray")
+    if ray and ray.is_initialized():
         if _joined in ([], [address]):
             return ray
         ray.shutdown()
@@ -126,8 +128,7 @@ def _connected(address: str) -> Any:
     if address not in ("local", "auto"):
         _knock(address)
     with private() if address == "local" else nullcontext(), _keeping(signal.SIGTERM):
-        import ray
-
+        ray = import_module("ray")
         options = {"include_dashboard": False} if address == "local" else {}
         try:
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
