@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -62,7 +63,8 @@ def write_embeddings(path: Path, ids: np.ndarray, embeddings: np.ndarray) -> Non
 
     with writing(path) as draft, open(draft, "wb") as file:
         if path.suffix.casefold() == ".npy":
-            np.save(file, embeddings)
+            # Given a real file, NumPy writes it in C, and does not say that the disk is full.
+            np.save(SimpleNamespace(write=file.write), embeddings)
         else:
             vectors = pa.FixedSizeListArray.from_arrays(embeddings.ravel(), embeddings.shape[1])
             pq.write_table(pa.table({"id": ids, "embedding": vectors}), file)
