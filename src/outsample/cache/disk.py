@@ -48,7 +48,7 @@ class Disk:
             # No fsync: what a power cut leaves unfinished fails its checksum.
             draft.write_bytes(content)
             draft.replace(path)
-        except FileNotFoundError:  # it was cleared just now
+        except (FileNotFoundError, FileExistsError):  # another run removed the folder just now
             return False
         except OSError as error:
             self._warn(error)
