@@ -5,17 +5,21 @@
 
 The folder holds calligraphy.parquet. The defaults are cut down to suit one CPU core: the pictures are enlarged less
 than to the usual 224, and in `objectives` the first half of ResNet-18 is frozen. `--side 224 --freeze none` undoes it.
+In `speed`, both loops start from the same head and take the same batches: in so short a run, another order of the rows
+alone moves the accuracy by points.
 """
 
 import argparse
+import copy
 import io
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import timm
 import torch
@@ -24,6 +28,7 @@ from PIL import Image
 
 import outsample
 from outsample import progress
+from outsample.learn.objectives.erm import ERM
 
 RESNET = "resnet18.a1_in1k"
 OBJECTIVES = "erm,contrastive,triplet,n-pair,lifted,angular"
@@ -72,13 +77,30 @@ def opened(name: str, side: int, classes: int) -> tuple[Any, Any]:
     return loader.from_pretrained(name, num_labels=classes, ignore_mismatched_sizes=True), processor
 
 
-def with_trainer(frame: pd.DataFrame, model: tuple[Any, Any], steps: int, seed: int) -> tuple[list[Any], float]:
-    """Only the budget is set: the steps, the batch size and the learning rate."""
-    (module, processor), times = model, []
-    rows = frame.assign(label=pd.factorize(frame.label, sort=True)[0])
+class Timed(NamedTuple):
+    times: list[tuple[float, float]]  # at the end of each step
+    loss: float  # the mean over the steps
+    accuracy: float
+    batches: list[list[int]]  # positions among the training rows
+
+
+class Replay(ERM):
+    def __init__(self, batches: list[list[int]]) -> None:
+        super().__init__()
+        self.batches = batches
+
+    def rows(self, step: int) -> np.ndarray:
+        return np.array(self.batches[step])
+
+
+def with_trainer(frame: pd.DataFrame, model: tuple[Any, Any], steps: int, seed: int) -> Timed:
+    """Only the budget is set: the steps, the batch size and the learning rate. The training rows come first."""
+    (module, processor), times, batches = model, [], []
+    rows = frame.assign(label=pd.factorize(frame.label, sort=True)[0], place=range(len(frame)))
     train, test = (rows[rows.split == name].to_dict("records") for name in ("train", "test"))
 
     def collate(batch: list[dict[str, Any]]) -> dict[str, Any]:
+        batches.append([row["place"] for row in batch])
         pictures = [Image.open(io.BytesIO(row["image"]["bytes"])).convert("RGB") for row in batch]
         return {**processor(pictures, return_tensors="pt"), "labels": torch.tensor([row["label"] for row in batch])}
 
@@ -97,13 +119,13 @@ def with_trainer(frame: pd.DataFrame, model: tuple[Any, Any], steps: int, seed: 
             disable_tqdm=True,
         )
         trainer = transformers.Trainer(module, settings, collate, train, callbacks=[Clock()])
-        trainer.train()
+        loss = trainer.train().training_loss
         found = trainer.predict(test)
-    return times, float((found.predictions.argmax(1) == found.label_ids).mean())
+    return Timed(times, loss, float((found.predictions.argmax(1) == found.label_ids).mean()), batches[:steps])
 
 
-def with_outsample(frame: pd.DataFrame, model: tuple[Any, Any], steps: int, seed: int) -> tuple[list[Any], float]:
-    times = []
+def with_outsample(frame: pd.DataFrame, model: tuple[Any, Any], batches: list[list[int]], seed: int) -> Timed:
+    times, steps = [], len(batches)
 
     @contextmanager
     def clock(title: str, total: int) -> Iterator[Any]:
@@ -111,8 +133,10 @@ def with_outsample(frame: pd.DataFrame, model: tuple[Any, Any], steps: int, seed
 
     with progress.shown_on(clock):
         budget = {"steps": steps, "batch_size": SPEED_BATCH, "lr": SPEED_RATE, "eval_every": steps, "eval_rows": 60}
-        report = outsample.train(frame, model, select="last", layers="last", seed=seed, **budget)
-    return times, report["accuracy"]
+        report = outsample.train(
+            frame, model, objective=Replay(batches), select="last", layers="last", seed=seed, **budget
+        )
+    return Timed(times, report.metric("loss", step=steps).value, report["accuracy"], batches)
 
 
 def speed(data: Path, arguments: argparse.Namespace) -> None:
@@ -122,14 +146,14 @@ def speed(data: Path, arguments: argparse.Namespace) -> None:
     test = frame[(frame.split == "test") & frame.label.isin(train.label)].sample(SPEED_TEST_ROWS, random_state=0)
     print(f"{arguments.model} at {side} × {side}, {steps} steps of {SPEED_BATCH}, {torch.get_num_threads()} threads")
     for seed in range(arguments.seeds):
-        spent = []
-        for title, run in (("Trainer", with_trainer), ("outsample", with_outsample)):
-            torch.manual_seed(seed)
-            model = opened(arguments.model, side, train.label.nunique())
-            times, accuracy = run(pd.concat([train, test]), model, steps, seed)
-            cpu, wall = ((last - first) / (steps - 1) for first, last in zip(times[0], times[-1], strict=True))
+        torch.manual_seed(seed)
+        model, rows, spent = opened(arguments.model, side, train.label.nunique()), pd.concat([train, test]), []
+        theirs = with_trainer(rows, copy.deepcopy(model), steps, seed)
+        for title, run in (("Trainer", theirs), ("outsample", with_outsample(rows, model, theirs.batches, seed))):
+            cpu, wall = ((last - first) / (steps - 1) for first, last in zip(run.times[0], run.times[-1], strict=True))
             spent.append((cpu, wall))
-            print(f"  {title}: {cpu:.3f} s of CPU and {wall:.3f} s a step; accuracy {accuracy:.3f}", flush=True)
+            figures = f"mean loss {run.loss:.3f}, accuracy {run.accuracy:.3f}"
+            print(f"  {title}: {cpu:.3f} s of CPU and {wall:.3f} s a step; {figures}", flush=True)
         print(
             f"  {spent[0][0] / spent[1][0]:.2f} times as fast by CPU time, {spent[0][1] / spent[1][1]:.2f} by the clock"
         )
