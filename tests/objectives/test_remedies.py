@@ -60,6 +60,14 @@ def test_adversarial_training_relies_on_the_one_feature_that_an_attack_cannot_tu
     assert plain < 0.3 and hardened > 0.8
 
 
+def test_an_attack_on_a_table_moves_each_column_by_its_own_spread():
+    x = (np.random.default_rng(0).normal(size=(40, 2)) * [1, 1e4]).astype(np.float32)
+    run = Run("erm", x, np.arange(40) % 2, body=linear, also=[attack := Adversarial(8)])
+    clean = run.job.load(np.arange(40), 0)
+    moved = (attack.perturb(clean, run.objective.loss).inputs - clean.inputs).abs().amax(0)
+    assert moved.numpy() == pytest.approx(8 / 255 * 4 * x.std(0), rel=0.01)
+
+
 class Reader(nn.Module):
     def __init__(self, _):
         super().__init__()

@@ -169,6 +169,7 @@ def test_seeds_are_a_count_or_a_list(given, meant):
         ({"select": "g"}, "4 seen classes"),
         ({"objective": "erm,irm"}, "two or more domains"),
         ({"objective": "iram"}, "Did you mean 'irm'"),
+        ({"objective": {"fit": "triplet"}}, "name of a baseline"),
         ({"freeze": "layer9"}, "no layer to freeze"),
         ({"freeze": "all", "objective": "prototypical"}, "nothing to train"),
         ({"auxiliary": "nowhere"}, "nowhere"),
@@ -180,6 +181,11 @@ def test_bad_input_is_refused_before_any_step_and_leaves_nothing(tmp_path, optio
     with pytest.raises(InputError, match=said), counting() as steps:
         outsample.train(blobs(), **{"model": perceptron(), "out": tmp_path / "run", **QUICK, **options})
     assert not steps and not (tmp_path / "run").exists()
+
+
+def test_a_loss_for_each_row_is_refused():
+    with pytest.raises(InputError, match="take the mean"):
+        outsample.train(blobs(), perceptron(), objective=lambda batch: batch.losses(), **QUICK)
 
 
 def test_a_checkpoint_of_the_users_is_never_overwritten(tmp_path):

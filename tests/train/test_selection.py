@@ -12,6 +12,7 @@ from outsample.cache import Cache
 from outsample.data.load import load
 from outsample.data.splits import TEST, TRAIN
 from outsample.learn.objectives import OBJECTIVES
+from outsample.learn.objectives.erm import ERM
 from outsample.learn.training.selection import Rule, divided, evenly
 from outsample.levels.trained.ranking import over_seeds
 from outsample.stats.intervals import Spread
@@ -173,3 +174,52 @@ def test_intervals_cover_both_rows_and_seeds(count, between):
         found = over_seeds([Spread(value, 1.0, 500) for value in rng.normal() + rng.normal(0, between, count)])
         covered += abs(found.value) <= found.margin()
     assert covered >= made.at_least(0.95, trials)
+
+
+def test_a_second_label_keeps_its_role_as_the_group():
+    report = outsample.train(blobs(group=np.arange(120) // 4), perceptron(), auxiliary="group", **QUICK)
+    assert report.config["group"] == "group" and report.model.record.inputs == list("abcd")
+
+
+def test_a_run_among_several_seeds_is_the_run_of_that_seed_alone():
+    """Its new head is its own too: with whole batches, nothing else tells the seeds apart."""
+    frame = blobs(noise=3, split=np.repeat(["train", "val", "test"], 40))
+    options = {**QUICK, "steps": 1, "batch_size": 40, "lr": 1e-4, "metric": "auc"}
+    both = outsample.train(frame, perceptron(5), seeds=2, **options)
+    alone = [outsample.train(frame, perceptron(5), seed=seed, **options) for seed in (0, 1)]
+    each = [both.metric("auc", method="erm", seed=seed).value for seed in (0, 1)]
+    assert each == [report["auc"] for report in alone] and abs(each[0] - each[1]) > 0.01
+    assert by_step(both, "auc") == by_step(alone[each.index(both["auc"])], "auc")
+
+
+def test_swad_is_judged_by_the_mean_that_it_keeps_and_not_by_its_last_step():
+    def ruinous(batch):
+        return batch.losses(batch.logits.roll(int(batch.step >= 20), 1)).mean()
+
+    frame, options = blobs(each=100), {**QUICK, "steps": 60, "eval_every": 5, "swad": True}
+    report = outsample.train(frame, perceptron(), objective=ruinous, **options)
+    assert report["accuracy"] == 1 and by_step(report, "accuracy")[report["steps"]] < 0.5
+    assert "generalization-peaked" not in made.found(report).codes
+
+    report = outsample.train(frame, perceptron(), **{**options, "steps": 5})
+    assert "mean of several" not in report.results[0].summary[0], "one evaluation leaves nothing to average"
+
+
+def test_classes_that_the_starting_model_was_trained_on_are_not_passed_off_as_unseen():
+    options = {**QUICK, "eval_every": 12}
+    first = outsample.train(blobs(6, 20), perceptron(), unseen="eel,fox", **options)
+    for unseen, warns in (("cat,dog", True), ("eel,fox", False)):
+        report = outsample.train(blobs(6, 20, seed=1), first, unseen=unseen, **options)
+        assert ("not-unseen" in made.found(report).warnings) == warns
+
+
+def test_no_verdict_rests_on_a_diverged_erm_or_on_too_few_groups(monkeypatch):
+    options = {**QUICK, "eval_every": 12, "objective": "erm,prototypical"}
+    report = outsample.train(blobs(group=np.arange(120) // 20, domain=made.alternating(120)), perceptron(), **options)
+    assert "too few test rows or groups" in report.results[0].summary[0]
+    assert not {"nothing-beats-erm", "frozen-is-enough"} & made.found(report).codes
+    assert "domains that were trained on" in report.results[0].notes[0]
+
+    monkeypatch.setattr(ERM, "loss", lambda _, batch: batch.losses().mean() * np.nan)
+    report = outsample.train(blobs(), perceptron(), **options)
+    assert report.results[0].summary[0].startswith("ERM diverged") and report["accuracy"] > 0.9

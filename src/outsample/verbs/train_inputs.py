@@ -17,7 +17,7 @@ from outsample.learn import making, objectives
 from outsample.learn.parts import Parts
 from outsample.levels.tasks import checkpoints
 from outsample.levels.tasks.checkpoints import Snapshot
-from outsample.levels.trained.ranking import ERM
+from outsample.levels.trained.ranking import ERM, FIT, PROBE
 from outsample.levels.trained.watch import Watch
 from outsample.models import resolve
 from outsample.models.base import Model
@@ -27,8 +27,13 @@ from outsample.verbs import setup
 
 def named_objectives(given: Any) -> dict[str, Any]:
     """Each by the name that the report gives it."""
-    if isinstance(given, Mapping):
-        return {str(name): objective for name, objective in given.items()}
+    named = {str(name): it for name, it in given.items()} if isinstance(given, Mapping) else _by_own_name(given)
+    if taken := [name for name in named if name in (FIT, PROBE)]:
+        raise InputError(f"{taken[0]!r} is the name of a baseline in the ranking. Give your objective another.")
+    return named or {ERM: ERM}
+
+
+def _by_own_name(given: Any) -> dict[str, Any]:
     named: dict[str, Any] = {}
     for item in given if isinstance(given, list | tuple) else [] if given is None else [given]:
         for objective in columns.names_in(item) if isinstance(item, str) else [item]:
@@ -38,12 +43,14 @@ def named_objectives(given: Any) -> dict[str, Any]:
             while name in named and not isinstance(objective, str):
                 name += "+"
             named[name] = objective
-    return named or {ERM: ERM}
+    return named
 
 
 def open_network(options: Mapping[str, Any], others: list[Model], cache: Cache) -> tuple[Samples, TorchNetwork]:
     """The network has its usual layers: those that the user names are for the trained one."""
-    hidden = [*columns.names_in(options["drop"]), *columns.names_in(options["auxiliary"])]
+    hidden, roles = columns.names_in(options["drop"]), [role for role in columns.ROLES if not options.get(role)]
+    # A column that is found by its name is no input already. Dropped, `group` would no longer hold its rows together.
+    hidden += [name for name in columns.names_in(options["auxiliary"]) if not columns.find(name, roles)]
     samples, models = setup.open_inputs({**options, "layers": None, "drop": hidden or None}, cache, others)
     if len(models) > 1:
         raise InputError("train starts from one network. Give one --model, and one file of --weights at most.")
@@ -96,7 +103,7 @@ def frozen_baseline(network: TorchNetwork, watch: Watch, engine: Engine, *, by_c
     """`fit` on the same rows; for the tasks that it does not take, a linear probe."""
     samples, rows = watch.whole.samples, training_rows(watch)
     if samples.targets.task != "classification":
-        return "probe", checkpoints.snapshot(watch.in_full(network, engine, "probe"), network, 0)
+        return PROBE, checkpoints.snapshot(watch.in_full(network, engine, "probe"), network, 0)
     seen = watch.whole.rows_of(watch.whole.seen)
     validation, test = (np.intersect1d(samples.rows(name), seen) for name in (VALIDATION, TEST))
     domains = 0 if samples.domain is None else len(np.setdiff1d(samples.domain[rows], -1))
@@ -107,4 +114,4 @@ def frozen_baseline(network: TorchNetwork, watch: Watch, engine: Engine, *, by_c
     problem = making.pose(engine, [network], samples, rows, None, goal, options)
     model = making.make(engine, problem, [network], {}, samples, Parts(rows, validation, test, invented=False)).model
     model.knows_its_rows = False  # the split already says
-    return "fit", checkpoints.snapshot(watch.in_full(model, engine), model, 0)
+    return FIT, checkpoints.snapshot(watch.in_full(model, engine), model, 0)

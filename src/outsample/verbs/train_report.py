@@ -69,7 +69,7 @@ def build(command: "Command", model: TrainedNetwork, loop: "Loop", start: Any, r
             f"No head is trained by {listing(probed)}, so a linear probe is fitted on the features at each checkpoint. "
             "In a short run that alone can beat a head that learns step by step."
         )
-    report = _scored(command, model, start, result) if command.watch else _unscored(command, model, result)
+    report = _scored(command, model, loop, start, result) if command.watch else _unscored(command, model, result)
     resolved = {
         "model": model.name,
         "objective": list(dict.fromkeys(run.method for run in command.runs)),
@@ -85,13 +85,16 @@ def build(command: "Command", model: TrainedNetwork, loop: "Loop", start: Any, r
     return TrainReport("train", report.title, config, report.versions, report.whose, facts, report.results, model)
 
 
-def _scored(command: "Command", model: TrainedNetwork, start: Any, result: Result) -> Report:
+def _scored(command: "Command", model: TrainedNetwork, loop: "Loop", start: Any, result: Result) -> Report:
     watch, history = command.watch, command.best.history
     assert watch
     judged = copy.copy(model)
     judged.knows_its_rows = False  # the split says more: which rows trained it, and which only chose it
     study, snapshots = watch.in_full(judged, command.engine), watch.snapshots([start, *history.records])
-    curves = checkpoints.summarize(watch.tracked, snapshots, [0, *history.steps].index(history.kept))
+    kept = snapshots[[0, *history.steps].index(history.kept)]
+    if history.averaged:
+        (kept,) = watch.snapshots([watch.record(command.shop.as_network(loop.student), history.kept)])
+    curves = checkpoints.summarize(watch.tracked, snapshots, kept)
     curves.level = "tasks" if snapshots[0].best else "samples"
     if len(watch.tracked.samples) < len(study.samples):
         curves.notes.append("Each step is measured on the same seeded sample of the rows; `--eval-rows` sets its size.")

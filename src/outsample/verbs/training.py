@@ -122,16 +122,19 @@ class Command:
         if watch and self.teachers:
             shop.extras = replace(shop.extras, teacher=train_inputs.taught(self.teachers[0], watch, self.engine))
         work.begin()
-        start = watch and watch.record(shop.as_network(shop.student()), 0)
+        start = self._start(self.entries[0].seed)
         self.runs = list(train_workers.runs(self, work))
         place = self._best_place()
         self.best, loop = self.runs[place], self._loop(self.entries[place], work, place)
         loop.run("")  # it is finished, so this only loads what it kept
+        start = start if self.best.seed == self.entries[0].seed else self._start(self.best.seed)
         result = Result("train", "tasks" if self.by_classes else "samples", leading=True)
         if watch and self.compares:
             frozen = train_inputs.frozen_baseline(self.network, watch, self.engine, by_classes=self.by_classes)
             ranking.rank(watch.whole, self.runs, frozen, result, by_classes=self.by_classes)
         course.describe(self.best, watch, self.network.name, result)
+        if watch:
+            course.known_before(self.network, watch, result)
         return train_report.build(self, self._saved(loop), loop, start, result)
 
     def train(self, work: Work, place: int) -> Run:
@@ -144,6 +147,9 @@ class Command:
             run.final = checkpoints.snapshot(self.watch.in_full(network), network, run.history.kept)
             self._keep(work, entry, network, "kept")
         return run
+
+    def _start(self, seed: int) -> dict[str, Any] | None:
+        return self.watch.record(self.shop.as_network(self.shop.student(seed)), 0) if self.watch else None
 
     def _watch(self, samples: Samples, rule: Rule) -> Watch:
         require_labels(samples)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from outsample.errors import InputError
 from outsample.learn.objectives.base import Batch, Job, Objective, Part
 from outsample.learn.remedies.augmentation import Augmentation
 from outsample.learn.remedies.base import Remedy
@@ -56,7 +57,10 @@ class Regimen(nn.Module):
     def loss(self, batch: Batch) -> Tensor:
         for remedy in self.remedies:
             batch = remedy.perturb(batch, self.objective.loss)
-        return self.objective.loss(batch) + sum(remedy.penalty(batch) for remedy in self.remedies)
+        loss = self.objective.loss(batch)
+        if not isinstance(loss, Tensor) or loss.numel() != 1:
+            raise InputError(f"The objective {self.objective.name} must return a tensor of one number: take the mean.")
+        return loss + sum(remedy.penalty(batch) for remedy in self.remedies)
 
     def before_step(self, step: int, optimizer: torch.optim.Optimizer) -> None:
         for part in self.parts:

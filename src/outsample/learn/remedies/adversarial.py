@@ -34,7 +34,7 @@ class Adversarial(Remedy):
         slope = torch.autograd.grad(loss(rebuilt(clean + push)), push, materialize_grads=True)[0]
         return rebuilt(clean + (push.detach() + STRIDE * radius * slope.nan_to_num().sign()).clamp(-radius, radius))
 
-    def _exposed(self, batch: Batch) -> tuple[Tensor, float, Callable[[Tensor], Batch]]:
+    def _exposed(self, batch: Batch) -> tuple[Tensor, Any, Callable[[Tensor], Batch]]:
         """The values to attack, their range, and the way from new values to a batch."""
         inputs = batch.inputs
         named = dict(inputs) if isinstance(inputs, Mapping) else {"": inputs}
@@ -44,7 +44,9 @@ class Adversarial(Remedy):
 
         if floats := [name for name, values in named.items() if values.is_floating_point() and not is_mask(name)]:
             values = named[floats[0]]
-            span = self.job.span if self.job.kind == "image" else SPREAD * float(values.std())
+            # A table's columns each have their own unit.
+            deviation = values.std(0 if self.job.kind == "table" else None, correction=0)
+            span = self.job.span if self.job.kind == "image" else SPREAD * deviation
             return values, span, lambda new: replace(batch, inputs=holding(floats[0], new))
 
         network, tokens = Pushed(batch.network), named.get("input_ids", next(iter(named.values())))

@@ -71,7 +71,7 @@ class SWAD(Remedy):
 
     @torch.no_grad()
     def finish(self) -> bool:
-        if not self.valley.confirmed:
+        if self.valley.last == self.valley.first:  # the mean of one step, which `--select` has judged already
             return False
         for now, mean in zip(self.tracked, self.mean, strict=True):
             now.copy_(mean)

@@ -66,9 +66,9 @@ class Workshop:
         worthwhile = network.prefers_bfloat16 and precision.repays(network.card, settings.steps * settings.batch_size)
         self.mixed = options["precision"] == "bfloat16" or (options["precision"] == "auto" and worthwhile)
 
-    def student(self) -> Student:
-        """The same for every run: seeds differ in their batches and their noise."""
-        seed_all(self.options["seed"])
+    def student(self, seed: int) -> Student:
+        """A new head is drawn by the run's seed, or the spread over seeds would leave out the luck of that draw."""
+        seed_all(seed)
         tap, example = new_heads.embedding_of(self._usual), self.lessons.example
         student = Student(self.module, tap, tap.module if self.labelled else None, example, mixed=self.mixed)
         if self._start:
@@ -94,7 +94,7 @@ class Workshop:
         return Regimen(objectives.make(objective), [Changed(options["augment"])] * own + made)
 
     def loop(self, objective: Any, seed: int, judge: Judge, store: Store, *, selects: bool) -> Loop:
-        student, regimen = self.student(), self.regimen(objective)
+        student, regimen = self.student(seed), self.regimen(objective)
         probes = self.labelled and not regimen.objective.trains_head
         if not regimen.objective.trains_head and not any(weight.requires_grad for weight in student.body.parameters()):
             raise InputError(

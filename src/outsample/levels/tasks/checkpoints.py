@@ -99,8 +99,8 @@ def run(study: Study) -> Result:
     return summarize(study, snapshots)
 
 
-def summarize(study: Study, snapshots: list[Snapshot], kept: int | None = None) -> Result:
-    """`kept` is the position of the checkpoint that `train` keeps. Otherwise the last is the one in use."""
+def summarize(study: Study, snapshots: list[Snapshot], kept: Snapshot | None = None) -> Result:
+    """`kept` is of the weights that `train` keeps, which may be a mean of many steps. Otherwise the last is in use."""
     result, name = Result("checkpoints"), study.models[0].name
     unseen, seen, steps = unseen_classes(study), seen_classes(study), [snapshot.step for snapshot in snapshots]
     sizes = {"unseen": len(unseen.rows) if unseen else 0, "seen": len(seen.rows) if seen else 0}
@@ -134,7 +134,7 @@ def summarize(study: Study, snapshots: list[Snapshot], kept: int | None = None) 
         marks.append((f"best {study.scorer.title}", _best_score(study, snapshots, kept, result)))
     if unseen and snapshots[0].best:
         marks.append(("best g", _best_g(study, unseen, snapshots, kept, result)))
-    marks += [] if kept is None else [("kept", kept)]
+    marks += [("kept", place) for place, shot in enumerate(snapshots) if shot is kept]
     result.exhibits.append(Curves("Through training", "step", "score", steps, series, marks=marks))
     if snapshots[0].layers:
         shown = [snapshots[index] for index in np.unique(np.linspace(0, len(snapshots) - 1, 6).round().astype(int))]
@@ -160,21 +160,21 @@ def _named(study: Study, step: int) -> str:
     return f"{step} ({files[0].name})" if files else str(step)
 
 
-def _best_g(study: Study, unseen: Classes, snapshots: list[Snapshot], kept: int | None, result: Result) -> int:
+def _best_g(study: Study, unseen: Classes, snapshots: list[Snapshot], kept: Snapshot | None, result: Result) -> int:
     name = study.models[0].name
     chosen = [shot.layers[shot.best.confirmed_layer] for shot in snapshots if shot.best]
     index = max(reversed(range(len(chosen))), key=lambda index: chosen[index].choice)
-    used = -1 if kept is None else kept
-    shot, last, count = snapshots[index], snapshots[used], np.count_nonzero(~unseen.first_half)
+    shot, last, count = snapshots[index], kept or snapshots[-1], np.count_nonzero(~unseen.first_half)
     result.measure("best_step", shot.step, count, model=name)
     result.measure("g_confirmed_best", shot.figures["g_confirmed"], count, model=name)
     result.summary.append(
         f"Unseen classes separate best at step {_named(study, shot.step)}: confirmed g {shot.figures['g_confirmed']}."
     )
     if shot is not last:
-        fall = unseen.difference(chosen[index], chosen[used])
-        which = "last" if kept is None else "kept"
-        result.summary[-1] += f" At the {which} step it is {number(last.figures['g_confirmed'].value)}."
+        assert last.best
+        fall = unseen.difference(chosen[index], last.layers[last.best.confirmed_layer])
+        which = "At the last step" if kept is None else "With the kept weights"
+        result.summary[-1] += f" {which} it is {number(last.figures['g_confirmed'].value)}."
         if fall.value > SMALLEST_FALL and fall.above(0, study.alpha):
             advice = "keep the earlier checkpoint" if kept is None else "try `--select g`, `--freeze` or a lower `--lr`"
             change = "had lost" if shot.step < last.step else "was still behind by"
@@ -186,7 +186,7 @@ def _best_g(study: Study, unseen: Classes, snapshots: list[Snapshot], kept: int 
     return index
 
 
-def _best_score(study: Study, snapshots: list[Snapshot], kept: int | None, result: Result) -> int:
+def _best_score(study: Study, snapshots: list[Snapshot], kept: Snapshot | None, result: Result) -> int:
     scorer, name, samples, rows = study.scorer, study.models[0].name, study.samples, snapshots[0].rows
     y, units = samples.targets.y[rows], samples.units.take(rows)
     strata = np.unique(samples.targets.strata()[rows], return_inverse=True)[1]
@@ -195,8 +195,9 @@ def _best_score(study: Study, snapshots: list[Snapshot], kept: int | None, resul
     answers = [shot.predictions for shot in snapshots if shot.predictions is not None]
     choices = np.nan_to_num([scorer.sign * scorer(y[first], answer.take(first)) for answer in answers], nan=-np.inf)
     index = len(choices) - 1 - int(choices[::-1].argmax())
-    used = -1 if kept is None else kept
-    step, best, last = snapshots[index].step, answers[index].take(second), answers[used].take(second)
+    used = kept or snapshots[-1]
+    assert used.predictions is not None
+    step, best, last = snapshots[index].step, answers[index].take(second), used.predictions.take(second)
     confirmed = scorer.estimate(y[second], best, units.take(second))
     result.measure("best_step", step, len(first), model=name, method=scorer.name)
     result.measure(f"{scorer.name}_best", confirmed, len(second), model=name)
@@ -206,10 +207,10 @@ def _best_score(study: Study, snapshots: list[Snapshot], kept: int | None, resul
     fall = scorer.advantage(y[second], best, last, units.take(second))
     if fall.value > SMALLEST_FALL * scorer.scale(y) and fall.above(0, study.alpha):
         advice = "Keep the earlier checkpoint, or stop sooner." if kept is None else "Try another `--select` rule."
-        change = "had worsened" if step < snapshots[used].step else "was still behind"
+        change = "had worsened" if step < used.step else "was still behind"
         message = (
             f"The {scorer.title} of {name} was best at step {_named(study, step)}, and by step "
-            f"{snapshots[used].step} {change} by {fall.estimate()}, on rows that did not choose the step. {advice}"
+            f"{used.step} {change} by {fall.estimate()}, on rows that did not choose the step. {advice}"
         )
         result.find("generalization-peaked", "warning", message, model=name, step=step, method=scorer.name)
     return index

@@ -8,8 +8,12 @@ import numpy as np
 
 from outsample.errors import listing
 from outsample.exhibits import Curves, Estimate, number
+from outsample.learn import heads
 from outsample.levels.tasks.checkpoints import Snapshot
+from outsample.levels.tasks.separability import unseen_classes
 from outsample.levels.trained.watch import Watch
+from outsample.models.base import Model
+from outsample.models.trained.adapter import TrainedNetwork
 from outsample.results import Result
 
 if TYPE_CHECKING:
@@ -68,6 +72,20 @@ def describe(run: Run, watch: Watch | None, name: str, result: Result) -> None:
             "and no figure counts them. To train on every class, use another `--select` rule."
         )
         result.find("held-out-classes", "info", message, model=name)
+
+
+def known_before(start: Model, watch: Watch, result: Result) -> None:
+    """The `unseen` check sees only the new head, which has no trace of what the starting network was trained on."""
+    samples, unseen = watch.whole.samples, watch.whole.unseen.classes
+    found = heads.match(start, samples, None, None) if unseen_classes(watch.whole) else None
+    if found is None or not (known := [samples.targets.classes[code] for code in unseen[found.knows(unseen)]]):
+        return
+    certain = isinstance(start, TrainedNetwork)
+    message = (
+        f"{start.name}, which training starts from, {'was trained on' if certain else 'has outputs for'} "
+        f"{listing(known)}. They are not new to it, so g flatters it. Start from another model, or name other classes."
+    )
+    result.find("not-unseen", "warning" if certain else "info", message, model=start.name)
 
 
 def _ending(run: Run) -> str:

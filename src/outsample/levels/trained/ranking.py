@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from outsample.data.splits import TRAIN
 from outsample.errors import listing
 from outsample.exhibits import Cell, Estimate, Intervals, Table
 from outsample.levels.tasks.checkpoints import Snapshot
@@ -19,7 +20,7 @@ from outsample.stats.intervals import Spread
 from outsample.stats.scores import Predictions
 from outsample.study import Study
 
-ERM = "erm"
+ERM, FIT, PROBE = "erm", "fit", "probe"
 FALSE_WINS = 0.05  # the chance that any objective is said to beat ERM when none does
 SMALLEST_GAIN = 0.005  # on the metric's scale
 
@@ -100,7 +101,22 @@ def rank(
         Table("Each method", columns, rows, "A lead whose interval includes 0 shows no difference."),
     ]
     result.summary.append(f"By {main.title}: " + "; ".join(f"{method} {figure}" for method, figure in bars) + ".")
-    _verdict(main, ahead, frozen[0] if frozen else None, seeds, name, result)
+    if any(run.diverged for run in runs if run.method == ERM):
+        result.summary.insert(0, "ERM diverged, so a lead over it shows nothing. Lower `--lr`, and compare again.")
+    elif not all(lead.known for lead in ahead.values()):
+        result.summary.insert(0, f"There are too few test rows or groups to tell any lead in {main.title} from chance.")
+    else:
+        _verdict(main, ahead, frozen[0] if frozen else None, seeds, name, result)
+    if main is measures[0] and _has_trained_domains(study, shots[ERM][0].rows):
+        result.notes.append(
+            "Test rows come from domains that were trained on, so the ranking does not show what holds at a new one. "
+            "For that, make the rows of one domain the test split."
+        )
+
+
+def _has_trained_domains(study: Study, rows: np.ndarray) -> bool:
+    samples = study.samples
+    return samples.domain is not None and bool(np.isin(samples.domain[rows], samples.domain[samples.rows(TRAIN)]).any())
 
 
 def _leads(measure: Measure, shots: dict[str, list[Snapshot]]) -> dict[str, Spread]:
@@ -133,7 +149,7 @@ def _verdict(
         )
         result.find("nothing-beats-erm", "info", message, model=name)
     if frozen and not wins(-leads[frozen]) and all(leads[method].value <= leads[frozen].value for method in winners):
-        how = "`outsample fit`" if frozen == "fit" else "a linear probe"
+        how = "`outsample fit`" if frozen == FIT else "a linear probe"
         message = (
             f"Fine-tuning is not shown to beat {how} on frozen features, whose lead over ERM in {main.title} is "
             f"{leads[frozen].estimate()}. That costs far less; or train for more `--steps`."
