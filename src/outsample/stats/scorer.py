@@ -83,12 +83,13 @@ class Scorer:
         """How much better the first predictions are than the second on the same rows."""
         if self._plain_accuracy:
             found = intervals.mean((y == first.predicted).astype(float) - (y == second.predicted), units)
-            # Models that agree on every one of these rows may still differ on the next.
-            return replace(found, error=1 / len(y)) if found.error == 0 else found
-        first, second = self._needed(first), self._needed(second)
-        return intervals.jackknife(
-            lambda rows: self.sign * (self(y[rows], first.take(rows)) - self(y[rows], second.take(rows))), units
-        )
+        else:
+            first, second = self._needed(first), self._needed(second)
+            found = intervals.jackknife(
+                lambda rows: self.sign * (self(y[rows], first.take(rows)) - self(y[rows], second.take(rows))), units
+            )
+        # Models that differ alike on every one of these rows, or on none, may not on the next.
+        return replace(found, error=1 / self.support(y)) if self.is_share and found.error < 1e-12 else found
 
     def scale(self, y: np.ndarray) -> float:
         """The size of a whole difference, so that "two points" means the same for an error in dollars."""
