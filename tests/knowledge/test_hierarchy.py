@@ -53,6 +53,30 @@ def test_the_two_intervals_cover_new_rows_and_new_classes(classes, a, b):
     assert covered.min() >= made.at_least(0.95, 300)
 
 
+def test_the_interval_covers_new_families_whose_classes_stand_or_fall_together():
+    rng, y, family, covered = np.random.default_rng(0), np.repeat(np.arange(40), 10), np.arange(40) // 5, np.zeros(2)
+    for _ in range(200):
+        hits = rng.random(400) < rng.beta(1, 1, 8)[family][y]
+        found = (classwise.accuracy(hits, y, Units(400), given).others for given in (family, None))
+        covered += [one.low <= 0.5 <= one.high for one in found]
+    assert covered[0] >= made.at_least(0.95, 200) > covered[1]
+
+
+@pytest.mark.parametrize("name", [lambda k: k // 4, lambda k: 19 - k // 4, lambda k: f"n{k // 4 * 4}"])
+def test_a_parent_that_bears_a_class_name_is_not_that_class(name):
+    frame = families(noise=3)
+    labels = [k if isinstance(name(0), int) else f"n{k}" for k in range(20)]
+    frame["label"] = labels * 12
+    parents = {label: name(k) for k, label in enumerate(labels)}
+    assert audit(frame, parents, labels[1::4]).metrics == audit(frame, "family", labels[1::4]).metrics
+
+
+def test_a_table_of_ranks_is_not_taken_for_triples_in_silence():
+    frame = families()
+    ranks = [(f"c{p}_{c}", "abcde"[p], "xy"[p % 2]) for p in range(5) for c in range(4)]
+    assert "no-parents" in made.found(audit(frame, ranks)).codes - made.found(audit(frame)).codes
+
+
 def test_a_geometry_that_follows_the_hierarchy_is_found():
     report = audit(families(noise=2.5))
     assert figure(report, "hierarchy_agreement").low > 0.7 and figure(report, "parent_accuracy").value > 0.8
@@ -74,7 +98,9 @@ def test_tight_classes_under_arbitrary_parents_are_seldom_significant(unseen, mo
 
 def test_a_whole_unseen_family_is_placed_by_its_own_members_and_says_so():
     report = audit(families(), unseen=[f"c0_{child}" for child in range(4)])
-    assert "no-seen-sibling" in made.found(report).codes
+    assert (
+        "no-seen-sibling" in made.found(report).codes and "labelled rows of the others" in report.results[0].summary[0]
+    )
     assert figure(report, "parent_accuracy_chance").value == pytest.approx(3 / 19)
     mixed = audit(families(), unseen=[*(f"c0_{child}" for child in range(4)), "c1_0"])
     assert "only-child" in made.found(mixed).codes and figure(mixed, "parent_accuracy").n == 12

@@ -118,7 +118,18 @@ def _from_records(records: list[tuple[str, list[str]]], samples: Samples) -> Hie
             links.append(Link(loose(thing), loose(subject)))
         elif not _APART.fullmatch(kind):
             links.append(Link(loose(subject), loose(thing), sole or bool(_UPWARD.fullmatch(kind))))
+    if _two_lists([link for link in links if link.upward], classes):
+        shown |= {f"\n{key}": name for key, name in shown.items()}
+        links = [link._replace(parent=f"\n{link.parent}") if link.upward else link for link in links]
     return Hierarchy([link for link in links if link.child != link.parent], shown)
+
+
+def _two_lists(links: list[Link], classes: set[str]) -> bool:
+    """Whether a parent that bears a class's name is another thing, as in {0: 0, 1: 0, 2: 1} or {"fish": "fish"}."""
+    children, parents = ({link[end] for link in links} for end in (0, 1))
+    numbered = all(name.isdigit() for name in children | parents)
+    endless = parents <= children or any(link.child == link.parent for link in links)
+    return bool(parents & classes) and (numbered or (endless and children <= classes))
 
 
 def _triples(records: list[tuple[str, list[str]]]) -> list[list[str]]:

@@ -48,10 +48,14 @@ class Accuracy(NamedTuple):
     others: Estimate  # and for new classes like them, where there are enough to tell
 
 
-def accuracy(hits: np.ndarray, y: np.ndarray, units: Units) -> Accuracy:
+def accuracy(hits: np.ndarray, y: np.ndarray, units: Units, families: np.ndarray | None = None) -> Accuracy:
+    """Classes of one of the `families` stand or fall together, and are one witness where there are families enough."""
     counts = np.bincount(y)
     support = len(counts) ** 2 / (1 / counts).sum()
     over_rows, over_classes = spreads(hits.astype(float), y, units)
+    if families is not None:
+        over_families = intervals.mean(np.bincount(y, hits) / counts, Units(len(counts), families))
+        over_classes = intervals.widest([over_classes, over_families]) if over_families.known else over_classes
     these, others = intervals.bounded(over_rows, support), _wilson(over_classes, support)
     if these.low is None or these.high is None or others.low is None or others.high is None:
         return Accuracy(these, these)

@@ -42,9 +42,15 @@ def describe(study: Study, result: Result) -> None:
         parents.remark(study, plan, result)
     result.notes.append(
         "Agreement is the share of triples of classes in which the one that is nearer in the hierarchy also has the "
-        "nearer centre. Its interval covers other classes like these, and each p comes from shuffling the classes' "
-        "places. A mistake's severity is the number of links from the true class to the answer: 2 between siblings."
+        "nearer centre. Its interval covers other classes under these parents, and each p comes from shuffling the "
+        "classes' places. A mistake's severity is the number of links from the class to the answer: 2 between siblings."
     )
+    if not any(map(hierarchy.parents, classes)):
+        message = (
+            "No relation in `--hierarchy` gives a class a parent, so its links count for distance alone. A file of "
+            "three columns is read as subject, relation, object: write `is_a` between a class and its parent."
+        )
+        result.find("no-parents", "info", message)
     if lacking := [name for name, known in zip(classes, hierarchy.knows(classes), strict=True) if not known]:
         message = f"These classes are not in the hierarchy, and are left out of its figures: {listing(lacking)}."
         result.find("unplaced-class", "info", message)

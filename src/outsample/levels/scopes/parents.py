@@ -55,12 +55,13 @@ def describe(study: Study, model: Model, hierarchy: Hierarchy, plan: Plan, resul
     units = with_copies(samples.units.take(plan.rows), samples.inputs.copy_keys()[plan.rows])
     own, kin = plan.scored[:, None] == plan.landmarks, plan.siblings[np.ix_(plan.scored, plan.landmarks)]
     view.compute(np.union1d(plan.rows, plan.centre_rows))
-    found, count = [], len(plan.rows)
+    names, found, count = [samples.targets.classes[code] for code in plan.codes], [], len(plan.rows)
+    families = np.unique([min(hierarchy.parents(names[place])) for place in plan.scored], return_inverse=True)[1]
     for layer in model.card.layers:
         centres = classwise.means(unit(view.embeddings(layer, plan.centre_rows)), landmark)
         nearness = classwise.cosines(unit(view.embeddings(layer, plan.rows)), centres)
         landed = np.where(own[y], -np.inf, nearness).argmax(axis=1)
-        found.append(classwise.accuracy(kin[y, landed], y, units))
+        found.append(classwise.accuracy(kin[y, landed], y, units, families))
         result.measure("parent_accuracy", found[-1].others, count, model=model.name, layer=layer)
 
     shares = classwise.means(landed[:, None] == np.arange(len(centres)), y)
@@ -79,13 +80,15 @@ def describe(study: Study, model: Model, hierarchy: Hierarchy, plan: Plan, resul
     result.summary.append(
         f"{prefix}Rows of {len(plan.scored)} unseen class{'es' * (len(plan.scored) > 1)} land under the right parent "
         f"at a rate of {last.others}; chance is {number(chance)} (p = {number(p)})."
+        + " No seen class shares their parents, so each is placed with the labelled rows of the others."
+        * plan.in_turn
     )
     if len(found) > 1:
         title, series = f"{prefix}Do unseen classes land under their parents?", [("unseen", [f.others for f in found])]
         result.exhibits.append(
             Curves(title, "layer", "parent accuracy", model.card.layers, series, [("chance", chance)])
         )
-    names, table = [samples.targets.classes[code] for code in plan.codes], list[list[Cell]]()
+    table = list[list[Cell]]()
     for place, right, row in zip(plan.scored, (shares * kin).sum(axis=1), shares, strict=True):
         name, nearest = names[place], names[plan.landmarks[row.argmax()]]
         size = np.count_nonzero(plan.scored[y] == place)
@@ -103,7 +106,8 @@ def remark(study: Study, plan: Plan | None, result: Result) -> None:
     result.notes.append(
         "A row of an unseen class takes the parent of the nearest centre of "
         + ("any other class, seen or not" if plan.in_turn else "a seen class")
-        + ". Every class weighs the same, and with five or more the interval covers other classes like them."
+        + ". Every class weighs the same. With five or more the interval covers other classes under the same parents, "
+        "and with five or more parents, other parents too."
     )
     if plan.in_turn and len(study.unseen.classes) < len(study.samples.targets.classes):
         message = (
@@ -113,5 +117,6 @@ def remark(study: Study, plan: Plan | None, result: Result) -> None:
         result.find("no-seen-sibling", "info", message)
     if len(plan.orphans):
         names = listing(study.samples.targets.classes[code] for code in plan.codes[plan.orphans])
-        message = f"These unseen classes have no sibling to land on, and are left out of parent accuracy: {names}."
+        sibling = "sibling" if plan.in_turn else "seen sibling"
+        message = f"These unseen classes have no {sibling} to land on, and are left out of parent accuracy: {names}."
         result.find("only-child", "info", message)
