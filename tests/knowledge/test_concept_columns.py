@@ -81,3 +81,11 @@ def test_a_probe_gets_no_credit_for_knowing_the_group():
 def test_a_column_of_names_is_no_concept():
     with pytest.raises(InputError, match="needs two values with 10 rows"):
         outsample.audit(made.table(60).assign(who=[f"n{row}" for row in range(60)]), concepts="who")
+
+
+def test_it_is_said_when_the_concept_is_kept_from_the_model():
+    for options, said in (({}, True), ({"input": "a,b,c"}, False)):
+        report = outsample.audit(
+            made.table(200), "sklearn:LogisticRegression", only="concepts", concepts="a", **options
+        )
+        assert ("concept-not-input" in made.found(report).codes) == said

@@ -7,7 +7,7 @@ import numpy as np
 from outsample.data import columns, facets, knowledge, labels
 from outsample.data.features import is_number
 from outsample.data.samples import Samples
-from outsample.errors import InputError
+from outsample.errors import InputError, listing
 from outsample.exhibits import Cell, Curves, Estimate, Table
 from outsample.levels.check import about, needs_scored_rows
 from outsample.levels.fresh import fresh_rows
@@ -80,11 +80,18 @@ def describe(study: Study, result: Result) -> None:
             table.append([concept.name, layer, concept.scorer.title if score else None, score, shift])
         headings = ["Concept", "Best layer", "Read by", "Held-out score", "Shift in predictions"]
         result.exhibits.append(Table(f"{prefix}Concepts", headings, table))
+    fitted = any(not study.scoring(model).own and not model.card.layers for model in study.models)
+    if fitted and study.samples.inputs.columns and (aside := study.samples.roles.get("concepts")):
+        message = (
+            f"`--concepts` keeps {listing(aside)} out of the inputs of the model that is fitted here, in every check. "
+            "To test a model that reads them, list all its inputs in `--input`."
+        )
+        result.find("concept-not-input", "info", message)
     result.notes.append(
         "A ridge probe reads each concept. One half of the rows fits it and picks the layer, and the other half scores "
         "it. A concept that follows the label can be read from any layer that knows the label. The shift compares "
         "rows of the same label, so it is 0 where the label explains all. It is an association: whatever goes with "
-        "the concept may be what the model uses."
+        "the concept may be what the model uses, and with the label fixed, one of its causes goes with the others."
     )
 
 
@@ -187,7 +194,7 @@ def _dependence(study: Study, model: Model, concept: _Concept, result: Result) -
     shift, count = found.shift.estimate(*(() if task == "regression" else (-1, 1))), np.count_nonzero(~first)
     result.measure("concept_dependence", shift, count, model=model.name, concept=concept.name)
     if not (shift.value > SMALLEST_SHIFT and found.shift.above(0, study.alpha)):
-        return shift, f"the prediction is not shown to depend on it beyond the label: the shift is {shift}"
+        return shift, f"the shift in predictions within a label is {shift}, too small or unsure to count"
     what = f"by {shift} of the label's standard deviation" if task == "regression" else f"in a share of {shift}"
     message = (
         f"Among rows of the same label, the predictions of {model.name} differ {what} between those whose "
@@ -195,4 +202,4 @@ def _dependence(study: Study, model: Model, concept: _Concept, result: Result) -
         "each label in the training rows, or use `outsample fit --goal groups`."
     )
     result.find("depends-on-concept", "info", message, model=model.name, concept=concept.name)
-    return shift, f"the prediction depends on it beyond the label, with a shift of {shift}"
+    return shift, f"predictions move with it, or with what goes with it, within a label: the shift is {shift}"
