@@ -8,6 +8,7 @@ import sequence_cases as cases
 import transformers as tf
 from command import command
 from knowledge_cases import figure
+from PIL import Image
 from sklearn.linear_model import Ridge
 
 import outsample
@@ -134,6 +135,29 @@ def test_captions_are_embedded_and_empty_ones_left_out(reader):
     frame = named(reader[1]).assign(caption=lambda t: t["label"].str.replace("_", " ").where(t.index % 7 > 0))
     report = audit(frame, paired="caption", paired_model=reader[0], unseen=UNSEEN)
     assert figure(report, "zero_shot_accuracy").value > 0.5 and "unpaired" in made.found(report).codes
+
+
+def test_a_split_with_hardly_a_new_pair_spares_some_from_the_map():
+    frame = pairs(1, 62)
+    frame = pd.concat(
+        [frame[:60].assign(split="train"), frame.assign(split="test", e=list(np.stack(frame["e"]) + 0.1))]
+    )
+    assert figure(audit(frame, paired="t"), "retrieval_recall", direction="to_paired", k=1).n >= 20
+
+
+def test_pictures_and_recordings_are_paired_too(tmp_path):
+    vit = cases.built(tf.AutoModel, tf.ViTConfig(**cases.SMALL, image_size=32, patch_size=16))
+    seeing = cases.saved(tmp_path, vit, tf.ViTImageProcessor(size={"height": 32, "width": 32}))
+    levels = np.random.default_rng(0).random((90, 3))
+    frame = pd.DataFrame({"e": list(levels), "label": levels[:, 0]})
+    frame["photo"] = [Image.new("RGB", (32, 32), tuple(row)) for row in (255 * levels).astype(int).tolist()]
+    frame["clip"] = [cases.sounds([0.1], pitch=200 + 300 * level)[1]["audio"][0] for level in levels[:, 0]]
+    for column, model in (("photo", seeing), ("clip", (cases.wav2vec2(), tf.Wav2Vec2FeatureExtractor()))):
+        assert figure(audit(frame, paired=column, paired_model=model), "alignment").low > 0
+    with pytest.raises(InputError, match=r"Pass a --paired-model for audio.*with --paired"):
+        audit(frame, paired="clip", paired_model=seeing)
+    with pytest.raises(InputError, match="lists of texts"):
+        audit(frame[["e", "label"]].assign(captions=[["one", "two"]] * 90), paired="captions")
 
 
 def test_a_clip_model_is_scored_directly_and_unasked(tmp_path):

@@ -1,7 +1,8 @@
 """The classes' names or descriptions, and the model that embeds them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -49,10 +50,21 @@ def _words(name: str) -> str:
     return " ".join(bare.replace("_", " ").split()) or name
 
 
+@contextmanager
+def as_paired() -> Iterator[None]:
+    """A model's refusals are worded for the main one, and would send the user to the wrong options."""
+    try:
+        yield
+    except InputError as error:
+        message = re.sub(r"--input\b", "--paired", re.sub(r"--model\b", "--paired-model", str(error)))
+        raise InputError(message) from error
+
+
 def open_model(given: Any, options: Mapping[str, Any], cache: Cache) -> Model:
     """Of the verb's options, those that describe the main model are not for this one."""
     shared = {name: options.get(name) for name in ("device", "trust_pickle", "trust_remote_code")}
-    (model,) = resolve([given], shared, cache)
+    with as_paired():
+        (model,) = resolve([given], shared, cache)
     return model
 
 
@@ -60,7 +72,8 @@ def text_model(given: Any, texts: Samples, options: Mapping[str, Any], cache: Ca
     model = open_model(texts.inputs.default_model if given is None else given, options, cache)
     if not isinstance(model, Network):
         raise InputError(f"Class names and descriptions need a text network as --paired-model, not {model.name}.")
-    model.attach(texts)
+    with as_paired():
+        model.attach(texts)
     return model
 
 

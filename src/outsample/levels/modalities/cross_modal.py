@@ -51,7 +51,8 @@ def needs(study: Study) -> str | None:
         return f"The model's text tower cannot be opened. {error}"  # no cause to stop an audit that never asked for it
     for _, second, plan in opened:
         if not len(plan.unseen) and len(np.unique(second.items[plan.fresh])) < bridge.FEWEST_ITEMS:
-            return f"It needs held-out rows of {bridge.FEWEST_ITEMS} classes, or with as many different paired inputs."
+            what = f"with {bridge.FEWEST_ITEMS} different values of {second.title}"
+            return f"It needs held-out rows {what if second.paired else f'of {bridge.FEWEST_ITEMS} classes'}."
     return None
 
 

@@ -47,13 +47,12 @@ def plan(study: Study, second: Second) -> Plan:
     def new_to(rows: np.ndarray) -> np.ndarray:
         return fresh[~np.isin(items[fresh], items[rows]) & ~np.isin(copies[fresh], copies[rows])]
 
-    if len(fitted) and not len(unseen) and not len(new_to(fitted)) and second.paired:
-        cluster = _clusters(study, second, every)
-        spared = every[cluster % FOLDS == 0]
+    fresh_pool = new_to(fitted)
+    # Where nearly every held-out pair has taught the map too, some pairs are spared from teaching it.
+    if len(fitted) and not len(unseen) and second.paired and len(np.unique(items[fresh_pool])) < bridge.FEWEST_ITEMS:
+        spared = every[_clusters(study, second, every) % FOLDS == 0]
         fitted = np.setdiff1d(fitted, spared)
         fresh_pool = np.intersect1d(new_to(fitted), spared)
-    else:
-        fresh_pool = new_to(fitted)
     if len(np.unique(items[fitted])) < FEWEST_CLASSES and not second.direct:
         fitted = fresh_pool = unseen = every[:0]
     if len(unseen):

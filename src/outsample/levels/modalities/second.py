@@ -101,6 +101,9 @@ def _vectors(study: Study, name: str) -> bool:
     if recognise.kind_of(study.samples.table, name):
         return False
     written = column.dropna().head(20).astype(str).str.fullmatch(r"\[[-+\d\s.,eE]+\]")
+    lists = (cell for cell in column.dropna().head(20) if isinstance(cell, list | tuple | np.ndarray))
+    if any(isinstance(item, str) for cell in lists for item in cell):
+        raise InputError(f"--paired {name} holds lists of texts. Keep one in each row, or join them into one.")
     return columns.holds_lists(column) or (len(written) > 0 and bool(written.all()))
 
 
@@ -111,7 +114,8 @@ def _paired_model(study: Study, paired: Samples, names: list[str]) -> Model:
     else:
         model = class_texts.open_model(given or paired.inputs.default_model, study.options, study.engine.cache)
         model = Columns(model.name, own) if (own := model.columns(paired.table)) else model
-    model.attach(replace(paired, targets=study.samples.targets))
+    with class_texts.as_paired():
+        model.attach(replace(paired, targets=study.samples.targets))
     if not model.card.layers:
         raise InputError(f"--paired-model {model.name} has no embeddings. Pass a network, or embeddings:NAME.")
     return model
