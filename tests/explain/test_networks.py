@@ -117,6 +117,15 @@ def test_an_output_that_is_no_class_of_the_data_is_explained():
     assert report.to_html().count("<img") == 5 * 9
 
 
+def test_the_true_one_of_two_classes_has_the_opposite_values_and_maps_are_private():
+    frame, model = planted(12)[0].assign(label=["green", "red"] * 6), (detector(head(2)), cropped)
+    report = outsample.explain(frame, model, classes=["red", "green"], count=2, coalitions=1, no_examples=True)
+    found = files(report)["attributions.parquet"].query("method in ('lrp', 'integrated-gradients')")
+    said, true = (found["attribution"][found["role"] == role].to_numpy() for role in ("predicted", "true"))
+    assert said.sum() > 0 and true == pytest.approx(-said) and "heatmaps.npz" not in files(report)
+    assert attributions.FAVOURED in report.results[0].summary
+
+
 def test_rows_without_labels_are_explained_by_the_models_own_head():
     frame = planted(12)[0]
     report = outsample.explain(frame[["image"]], (detector(head(2)), cropped), classes=["red", "green"], **QUICK)

@@ -103,6 +103,12 @@ def test_fidelity_is_of_held_out_rows():
     assert [check.name for check in report.checks if check.status == "ran"] == ["surrogate"]
 
 
+def test_a_tree_that_misses_the_rare_answer_is_no_summary():
+    table = made.table(600).assign(said=np.where(np.random.default_rng(1).random(600) < 0.05, "yes", "no"))
+    report = outsample.explain(table, "column:said")
+    assert report["fidelity"] > 0.8 and "low-fidelity" in made.found(report).codes
+
+
 def test_rules_say_what_the_tree_does():
     rng = np.random.default_rng(0)
     age, flag = rng.integers(20, 60, 600).astype(float), rng.random(600) < 0.5

@@ -56,12 +56,14 @@ class Search:
     def run(self) -> Flip | None:
         if not self._values:
             return None
-        found = self._by_beam()
+        found = [self._reverted(start) for start in self._by_beam()]
         if not found or self._size(found[0])[0] > 1:
             found += self._from_donors()
         if not found:
             return None
-        best = min(map(self._shrunk, found), key=self._size)
+        # Shrinking asks the model again for each changed cell, and is wasted on a change that has more than the fewest.
+        fewest = min(self._size(start)[0] for start in found)
+        best = min((self._shrunk(start) for start in found if self._size(start)[0] == fewest), key=self._size)
         # Asked once more and alone, so that what is reported is the model's own word on that very row.
         verdict = self._explained.predict(self._cells.mixed(best[None]))
         code = int(verdict.predicted[0])
@@ -103,7 +105,6 @@ class Search:
 
     def _shrunk(self, start: np.ndarray) -> np.ndarray:
         """Each changed cell in turn moves to the nearest value that keeps the flip."""
-        start = self._reverted(start)
         for place in np.flatnonzero(start != self._own).tolist():
             way = self._ways[place]
             nearer = self._values[place][(way[self._values[place]] < way[start[place]]).to_numpy()]

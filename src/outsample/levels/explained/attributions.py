@@ -29,6 +29,10 @@ TITLES = {
     RANDOM: "Random order",
 }
 MOST_SHOWN, MOST_WEIGHED = 40, 12
+FAVOURED = (
+    "Shapley values are worked out by deleting these very parts, so this score favours them: compare the other methods "
+    "with each other, and with the random order."
+)
 _FALLING = {
     "probability": "the prediction's probability",
     "margin": "the prediction's margin",
@@ -100,6 +104,10 @@ def _faithfulness(subject: Subject, done: list[Attributed], methods: list[str], 
     )
     bars = [(TITLES[method], score) for method, score in scores.items()]
     caption = f"The mean fall in {what} as {SHARES[0]:.0%} to {SHARES[-1]:.0%} of the {noun} are deleted."
+    if SHAPLEY in methods and len(methods) > 1:
+        # Beside the ranking, since that is where it would mislead.
+        result.summary.append(FAVOURED)
+        caption += f" {FAVOURED}"
     series = [(TITLES[method], [*map(mean, fall.T)]) for method, fall in falls.items()]
     tabs: list[tuple[str, list[Exhibit]]] = [
         ("Overall", [Intervals("", "faithfulness (higher is better)", bars, caption=caption)]),
@@ -160,16 +168,16 @@ def _gallery(subject: Subject, done: list[Attributed], methods: list[str]) -> Ex
 
 
 def _write(subject: Subject, done: list[Attributed], methods: list[str], result: Result) -> None:
-    frames, maps = [], {}
+    frames, maps, private = [], {}, subject.study.options["no_examples"]
     for rank, one in enumerate(done):
         places = one.parts.places()
-        if subject.study.options["no_examples"]:
+        if private:
             places = places.drop(columns="content", errors="ignore")
         for method in methods:
             for target, attribution in zip(one.row.targets, one.found[method], strict=True):
                 keys = {"rank": rank, "id": one.row.id, "role": target.role, "class": target.name, "method": method}
                 frames.append(pd.DataFrame({**keys, **places, "attribution": attribution.values.astype(np.float64)}))
-                if attribution.detail is not None:
+                if attribution.detail is not None and not private:  # a fine map traces the picture's outlines
                     maps[f"{rank}/{target.role}/{method}"] = attribution.detail.astype(np.float32)
     result.files[TABLE] = pd.concat(frames, ignore_index=True)
     if maps:
@@ -187,7 +195,7 @@ def _explain_method(subject: Subject, done: list[Attributed], methods: list[str]
         how = "exact" if exact else "estimated from a sample of coalitions, which `--coalitions` enlarges"
         result.notes.append(
             f"Shapley values share out the {subject.explained().scale}, less what is left with everything deleted. "
-            f"They are {how}. They are made by the same deletion that scores faithfulness, which favours them."
+            f"They are {how}."
         )
     if methods != [SHAPLEY]:
         result.notes.append("Gradient methods explain a class's logit less the mean of the others', in float32.")

@@ -68,8 +68,12 @@ def run(subject: Subject) -> Result:
             f"{tree} agrees with the model on {fidelity} of held-out rows; its commonest answer alone does on "
             f"{number(baseline.value)}."
         )
-    if fidelity.value < GOOD:
-        message = f"The tree's fidelity is {number(fidelity.value)}, so its rules are no summary of {name}."
+    # Where one answer is given nearly always, a tree that gives no other has a high fidelity and says nothing.
+    if fidelity.value < GOOD or fidelity.value < (1 + baseline.value) / 2:
+        message = (
+            f"The tree's fidelity is {number(fidelity.value)}, against {number(baseline.value)} for one answer to "
+            f"every row, so its rules are no summary of {name}."
+        )
         result.find("low-fidelity", "info", message, model=name)
     if not (subject.kind.quotes and subject.study.options["no_examples"]):
         _show(subject, branches, said, held, result)

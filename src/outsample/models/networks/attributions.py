@@ -40,6 +40,7 @@ class Gradients:
         self._taps = {tap["name"]: Tap(**tap) for tap in network.taps}
         self._module: nn.Module | None = None
         self._map: _Map | None = None
+        self._takes_rules = False
 
     def attribute(self, method: str, item: Item, blank: np.ndarray, aim: Aim) -> np.ndarray:
         """For each of the aim's quantities, an array like the item's leading one. `blank` is where paths start."""
@@ -66,12 +67,15 @@ class Gradients:
             return _each(aim, lambda target: along(target=target))
 
     def _relevance(self, item: Item, x: Tensor, aim: Aim) -> Tensor:
-        with self._forward(item, aim) as plain, torch.no_grad():
-            expected = plain(x)
+        if not self._takes_rules:
+            with self._forward(item, aim) as plain, torch.no_grad():
+                expected = plain(x)
+            with self._forward(item, aim, Rules) as forward:
+                # A network that relies on a change made in place would compute something else under the rules.
+                if not _alike(forward(x.clone().requires_grad_()).detach(), expected):
+                    raise NoGradient("the rules of relevance would change its results")
+            self._takes_rules = True
         with self._forward(item, aim, Rules) as forward:
-            # A network that relies on a change made in place would compute something else under the rules.
-            if not _alike(forward(x.clone().requires_grad_()).detach(), expected):
-                raise NoGradient("the rules of relevance would change its results")
             return _each(aim, lambda target: InputXGradient(forward).attribute(x, target=target))
 
     def _grad_cam(self, item: Item, x: Tensor, aim: Aim) -> Tensor:
@@ -145,7 +149,13 @@ class Gradients:
 
 
 def _each(aim: Aim, attribute: Callable[[int], Any]) -> Tensor:
-    return torch.cat([attribute(target).detach() for target in range(aim.weights.shape[1])])
+    """Each method is linear in its aim, and of two classes, one's aim is the other's turned round."""
+    first, weights = attribute(0).detach(), aim.weights.T
+    rest = (
+        -first if np.allclose(weights[target], -weights[0], 1e-6, 0) else attribute(target).detach()
+        for target in range(1, len(weights))
+    )
+    return torch.cat([first, *rest])
 
 
 def _alike(first: Any, second: Any) -> bool:
