@@ -190,3 +190,16 @@ def test_the_test_is_binomial_and_counts_a_group_once():
         significant = stats.binomtest(flagged, 100, 0.01, "greater").pvalue < 0.002
         assert invariance.exceeds(np.arange(100) < flagged, Units(100), 0.01, 0.002) == significant
     assert not invariance.exceeds(np.arange(100) < 10, Units(100, np.arange(100) // 10), 0.01, 0.002)
+
+
+def test_a_function_that_works_in_place_leaves_the_data_alone():
+    def blank(given):
+        (given.wave if isinstance(given, Sound) else given)[:] = 0
+        return given
+
+    rng, y = np.random.default_rng(0), np.arange(40) % 2
+    for name, shape in (("image", (40, 3, 8, 8)), ("audio", (40, 800))):
+        arrays = rng.random(shape, np.float32)
+        before, data = arrays.copy(), {name: arrays, "sampling_rate": 8000, "label": y}
+        outsample.audit(data, "sklearn:GaussianNB", only="invariance", invariant=blank)
+        assert np.array_equal(arrays, before)

@@ -1,5 +1,6 @@
 """Changes that leave what an input means alone, as every kind of input describes them."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -61,7 +62,7 @@ def users(inputs: "Inputs", build: "Callable[[Iterable[Any]], Inputs]", own: Own
 
 
 def _without_draws(function: Callable[[Any], Any], decoded: Any, _: np.random.Generator) -> Any:
-    return function(decoded)
+    return function(copy.deepcopy(decoded))  # it may work in place, on what may be the user's own array
 
 
 def of_table(features: "Inputs", build: "Callable[[pd.DataFrame], Inputs]", own: Own) -> dict[str, Transform]:

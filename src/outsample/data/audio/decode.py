@@ -74,7 +74,7 @@ def _samples(array: np.ndarray) -> np.ndarray:
         raise ValueError(f"an array of shape {array.shape} and type {array.dtype} is no recording")
     array = array[:, None] if array.ndim == 1 else array.T if len(array) < array.shape[1] else array
     if array.dtype.kind == "f":
-        return array.astype(np.float32, copy=False)
+        return array.astype(np.float32)  # a copy, since a user's preprocessing may work in place
     # 64 bits are what NumPy makes of a list, not a depth that anything records in.
     half = 2.0 ** (15 if array.itemsize == 8 else 8 * array.itemsize - 1)
     return (array / half - (array.dtype.kind == "u")).astype(np.float32)
