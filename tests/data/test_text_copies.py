@@ -134,3 +134,11 @@ def test_words_that_are_the_task_are_no_shortcut():
 
 def test_a_tag_on_every_class_alike_is_no_shortcut():
     assert warned([f"[web] {text}" if row % 2 else text for row, text in enumerate(TEXTS)]) == {}
+
+
+def test_a_sign_that_is_part_of_a_name_makes_another_text():
+    texts = [f"How do I sort a list in {name}?" for name in ("C", "C#", "C++", "A", "A-", "A+", "a = b", "a != b")]
+    rows = np.arange(len(texts))
+    assert len(set(Texts(texts).copy_keys())) == len(texts)
+    assert not len(Texts(texts).near_copies(rows, rows).row)
+    assert len(set(Texts(["An e-mail, it's- a mess", "an e mail its a-- mess"]).copy_keys())) == 1

@@ -69,7 +69,7 @@ class _Judge:
         return count if (i, j) == (len(a), len(b)) and count <= most else None
 
     def _is_typo(self, a: str, b: str, place: int) -> bool:
-        if max(len(a), len(b)) < 2 or not one_slip_apart(a, b) or any(map(str.isdigit, a + b)):
+        if max(len(a), len(b)) < 2 or not one_slip_apart(a, b) or not _is_word(a + b):
             return False
         rarer, commoner = sorted((self.counts[a], self.counts[b]))
         # Two rare words may both be right, as names and codes are, where a template has a place for them.
@@ -101,6 +101,11 @@ class _Judge:
         for step in range(1, PHRASE):
             phrases = phrases * _MIX + np.roll(hashes, -step)
         return phrases, self.corpus.texts_with(phrases) <= COMMON
+
+
+def _is_word(text: str) -> bool:
+    """A digit or a sign that differs is no typo: it makes another number, or C# of C."""
+    return not any(character.isdigit() or character in "#-" for character in text)
 
 
 def one_slip_apart(a: str, b: str) -> bool:

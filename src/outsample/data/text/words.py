@@ -12,8 +12,10 @@ import pandas as pd
 # Scripts that put no space between words: Thai, Lao, Burmese, Khmer, kana and Chinese characters.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _UNSPACED = re.compile(f"[{UNSPACED}]")
-# Punctuation that does make a difference: 3.5 and 35, -2 and 2, :) and :(
-_MEANT = re.compile(r"((?<=\d)[.,:/*-](?=\d)|(?<!\w)-(?=\d)|[:;]-?[()](?!\w))")
+# Punctuation that does make a difference: 3.5 and 35, -2 and 2, :) and :(, C# and C, A- and A, != and =
+_MEANT = re.compile(
+    r"((?<=\d)[.,:/*-](?=\d)|(?<!\w)-(?=\d)|[:;]-?[()](?!\w)|[#-](?<=(?<![\w'\u2019-])[a-z].)(?![\w-])|!(?==))"
+)
 
 
 class _Plain(dict[int, str]):
