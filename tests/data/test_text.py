@@ -76,6 +76,7 @@ def test_a_file_of_lines_loses_none_to_a_header_or_a_comma(tmp_path):
 def test_notes_and_captions_are_not_the_input():
     assert opened(made.table(len(TEXTS)).assign(notes=TEXTS)).inputs.kind == "table"
     assert opened(made.table(len(TEXTS)).assign(notes=TEXTS), input="notes").inputs.kind == "text"
+    assert opened({"notes": TEXTS, "label": LABELS} | dict.fromkeys("abcdef", LABELS)).inputs.kind == "table"
     assert opened(made.table(), input="colour").inputs.kind == "table"
     assert opened(pd.DataFrame({"text": TEXTS, "file": "a.jpg", "label": LABELS})).inputs.kind == "image"
 

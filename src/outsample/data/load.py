@@ -52,6 +52,8 @@ def load(
 
     inputs: Inputs | None = graphs.find(table, roles, options.get("kind"))
     found = None if inputs else recognise.input_column(table, roles, options.get("kind"))
+    if found and _is_one_of_many(table, roles, found, options.get("takes_table")):
+        found = None
     if found:
         inputs, roles["input"] = open_column(table, found, cache), [found.column]
     elif inputs is None:
@@ -91,6 +93,16 @@ def _is_values(option: object, table: Table) -> bool:
     if isinstance(option, list | tuple):
         return len(option) == len(table) and not all(isinstance(name, str) and name in table.order for name in option)
     return option is not None and not isinstance(option, str | int)
+
+
+def _is_one_of_many(
+    table: Table, roles: dict[str, list[str]], found: recognise.Found, takes_table: Callable[[pd.Series], bool] | None
+) -> bool:
+    """Whether the models would have the whole table, rather than this column of text that nobody named."""
+    if takes_table is None or found.kind != "text" or "input" in roles or not recognise.holds_text(table, found.column):
+        return False
+    taken = {found.column, *(name for names in roles.values() for name in names)}
+    return not taken.issuperset(table.order) and takes_table(table.frame[found.column])
 
 
 def _with_test(

@@ -19,6 +19,7 @@ from outsample.errors import InputError, listing
 KINDS = ("image", "audio", "text")  # also the names of their columns; text beside one of the others describes it
 SUFFIXES = {**dict.fromkeys(images.SUFFIXES, "image"), **dict.fromkeys(audio.SUFFIXES, "audio"), ".txt": "text"}
 PROSE_WORDS = 4  # the mean count of words from which a column is free text, whatever its name
+MOST_BESIDE = 5  # other columns, beside which one of sentences is still taken for the input
 _LOOKED_AT = 200
 _WORD = re.compile(rf"[{UNSPACED}]{{2}}|(?<!\S)[^\s\w]*[^\W\d_]")
 
@@ -66,10 +67,10 @@ def _text_column(table: Table, roles: dict[str, list[str]], kinds: dict[str, str
     if named := [name for name in free if kinds[name]]:
         return min(named, key=lambda name: name.casefold() != "text")
     prose = prose_columns(table, free, PROSE_WORDS if len(free) > 1 else 2)
-    # Beside measurements, a column of notes is not what the table is about.
+    # Beside measurements, or many categories, a column of notes is not what the table is about.
     numbers = [table.frame[name] for name in free if pd.api.types.is_numeric_dtype(table.frame[name])]
     counters = all(column.dtype.kind in "iu" and column.is_unique for column in numbers)
-    return prose[0] if len(prose) == 1 and counters else None
+    return prose[0] if len(prose) == 1 and counters and len(free) - len(numbers) <= MOST_BESIDE + 1 else None
 
 
 def kind_of(table: Table, name: str) -> str | None:

@@ -11,6 +11,8 @@ from outsample.data.samples import Samples
 from outsample.errors import InputError, listing
 from outsample.models import frames
 
+_OF_COLUMNS = ("sklearn.preprocessing", "sklearn.impute")
+
 
 @dataclass(frozen=True)
 class Documents:
@@ -31,8 +33,7 @@ class Documents:
             return None
         if not hasattr(step, "transformers"):
             return Documents()
-        chosen = (np.ravel(names).tolist() for _, part, names in step.transformers if part != "drop")
-        picked = [column for names in chosen for column in names if isinstance(column, str)]
+        picked = [column for column in _picked(step) if isinstance(column, str)]
         usable = [*samples.roles["input"], *samples.metadata]
         return Documents({column: columns.require([column], usable)[0] for column in picked or usable[:1]})
 
@@ -43,6 +44,30 @@ class Documents:
         return pd.DataFrame(
             {name: texts if own == text else samples.column(own, rows) for name, own in self.names.items()}
         )
+
+
+def _picked(step: Any) -> list[Any]:
+    """What a ColumnTransformer selects: names, positions, slices or functions."""
+    return [column for _, part, names in step.transformers if part != "drop" for column in np.ravel(names).tolist()]
+
+
+def takes_table(estimator: Any, text: str) -> bool:
+    """Whether it is made for a table's columns, rather than for the column `text`.
+
+    Taken for text, such a table would lose its rows with no note, and rows with one stock note would be copies.
+    """
+    step = frames.first_step(estimator)
+    if hasattr(step, "transformers"):
+        read = _picked(step)
+        if step.remainder != "drop" or not all(isinstance(column, str) for column in read):
+            return True
+    elif hasattr(estimator, "feature_names_in_"):
+        read = list(estimator.feature_names_in_)
+    else:
+        encodes = type(step).__module__.startswith(_OF_COLUMNS) and type(step).__name__ != "FunctionTransformer"
+        return encodes or (getattr(estimator, "n_features_in_", None) or 0) > 1
+    # A column called `text` stays the input of a pipeline that reads others too.
+    return not columns.find(text, set(read)) or (len(set(read)) > 1 and text.casefold() != "text")
 
 
 def with_vectorizer(estimator: Any) -> Any:
