@@ -52,3 +52,11 @@ def codes(column: pd.Series) -> np.ndarray:
         return cells
     keys = pd.Series([key(value) or None for value in distinct], dtype=object)
     return np.append(pd.factorize(keys)[0], -1)[cells]
+
+
+def in_several_cases(column: pd.Series) -> list[list[str]]:
+    """The spellings of each class that has several: a slip in `Cat` and `cat`, but not in the letters `A` and `a`."""
+    spellings: dict[str, set[str]] = {}
+    for value in {value for value in column if isinstance(value, str)}:
+        spellings.setdefault(key(value), set()).add(spelling(value))
+    return sorted(sorted(found) for found in spellings.values() if len(found) > 1)
