@@ -13,7 +13,9 @@ import torch
 
 import outsample
 from outsample import Graph, InputError
+from outsample.cache import Cache
 from outsample.data.graphs import changes, keys
+from outsample.data.load import load
 
 GRAPHS, Y = cases.graphs(20)
 SETS, SHAPES = cases.sets(20)
@@ -177,3 +179,17 @@ def test_a_split_keeps_reordered_copies_together_and_can_be_read_back(tmp_path):
     assert frame["split"][:20].tolist() == frame["split"][20:].tolist()
     again = cases.loaded(tmp_path / "split.parquet")
     assert again.inputs.hashes.tolist() == cases.loaded((GRAPHS + copies, [*Y, *Y])).inputs.hashes.tolist()
+
+
+def test_lists_in_a_csv_file_are_read_or_refused_and_never_categories(tmp_path):
+    def opened(**columns):
+        pd.DataFrame({**columns, "label": SHAPES}).to_csv(tmp_path / "rows.csv", index=False)
+        return load(tmp_path / "rows.csv", {}, Cache()).inputs
+
+    sets = opened(points=[items.tolist() for items in SETS])
+    assert np.allclose(next(sets.read([3])).nodes, SETS[3])
+    graphs = opened(edges=[[(0, 1), (1, 2), (2, 3)]] * len(SHAPES))
+    assert next(graphs.read([0])).edges.shape == (2, 6)
+    assert opened(set=["[0, 5)", "[5, 9)"] * (len(SHAPES) // 2)).kind == "table"
+    with pytest.raises(InputError, match="whole list with commas"):
+        opened(points=[np.ones((2, 3))] * len(SHAPES))

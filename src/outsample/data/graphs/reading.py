@@ -1,5 +1,7 @@
 """Finding the columns that hold a set or a graph, and reading their cells."""
 
+import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -23,6 +25,8 @@ PARTS = {
 }
 SET_NAMES = ("set", "points")
 _SEEN = 200
+_NUMBERS = re.compile(r"\[[\[(\s\d.,eE+\])-]*\]$")
+_SQUARE = str.maketrans("()", "[]")
 
 
 def find(table: Table, roles: dict[str, list[str]], kind: str | None = None) -> Graphs | None:
@@ -32,6 +36,7 @@ def find(table: Table, roles: dict[str, list[str]], kind: str | None = None) -> 
     taken = {name for role, names in roles.items() if role != "input" for name in names}
     free = roles.get("input") or [name for name in table.order if name not in taken]
     frame = table.frame[[name for name in free if name in table.frame and name.casefold() not in recognise.KINDS]]
+    frame = frame.assign(**{name: _parsed(frame[name], table.source) for name in frame if _is_written_out(frame[name])})
     parts = _graph_columns(frame)
     whole = [name for name in frame if any(map(objects.is_graph, _head(frame[name])[:1]))]
     used = list(parts.values()) or whole or _set_columns(frame, asked="input" in roles)
@@ -53,6 +58,25 @@ def find(table: Table, roles: dict[str, list[str]], kind: str | None = None) -> 
         frame = objects.graph_frame([cell if objects.is_graph(cell) else {} for cell in frame[used[0]]])
         parts = _graph_columns(frame)
     return _graphs(frame, parts, table.source) if parts else _sets(frame[used[0]], table.source)
+
+
+def _is_written_out(column: pd.Series) -> bool:
+    """Whether it holds a set or a part of a graph as a CSV file does, in text. Each would pass for a category."""
+    if str(column.name).casefold() not in {*SET_NAMES, *(name for names in PARTS.values() for name in names)}:
+        return False
+    cells = column.head(_SEEN).dropna()
+    return len(cells) > 0 and all(isinstance(cell, str) and _NUMBERS.match(cell) for cell in cells)
+
+
+def _parsed(column: pd.Series, source: str) -> pd.Series:
+    cells = np.full(len(column), None)
+    for row, cell in enumerate(column):
+        with _row(row, [str(column.name)], source):
+            try:
+                cells[row] = json.loads(cell.translate(_SQUARE)) if isinstance(cell, str) else None
+            except ValueError:
+                raise ValueError("it must be a whole list with commas, such as [[0, 1], [1, 2]]") from None
+    return pd.Series(cells, column.index, name=column.name)
 
 
 def _head(column: pd.Series) -> list[Any]:
