@@ -21,6 +21,7 @@ SUFFIXES = {**dict.fromkeys(images.SUFFIXES, "image"), **dict.fromkeys(audio.SUF
 PROSE_WORDS = 4  # the mean count of words from which a column is free text, whatever its name
 MOST_BESIDE = 5  # other columns, beside which one of sentences is still taken for the input
 _LOOKED_AT = 200
+_AFTER_WORDS = re.compile(r"\S\s+https?://")  # a post that ends in a link to a picture is no path
 _WORD = re.compile(rf"[{UNSPACED}]{{2}}|(?<!\S)[^\s\w]*[^\W\d_]")
 
 
@@ -50,11 +51,19 @@ def input_column(table: Table, roles: dict[str, list[str]], kind: str | None = N
         return Found(kind, given[0]) if kind in KINDS else None
     kinds = {name: kind_of(table, name) for name in free}
     files = [name for name in free if kinds[name] in ("image", "audio")]
+    if not given and any(name.casefold() == "text" for name in free):  # links beside it cannot be opened
+        files = [name for name in files if name.casefold() in KINDS or not _holds_links(table, name)]
+        kinds = {name: kind for name, kind in kinds.items() if name in files or kind not in ("image", "audio")}
     named = [name for wanted in KINDS for name in files if name.casefold() == wanted]
     if len(named[:1] or files) > 1 or (files and len(given) > 1):
         raise InputError(f"The input can be only one of the columns {listing(given or files)}: pass --input.")
     column = next(iter(named or files), None) or _text_column(table, roles, kinds)
     return None if column is None else Found(kinds[column] or "text", column)
+
+
+def _holds_links(table: Table, name: str) -> bool:
+    cells = _strings(table, name)
+    return len(cells) > 0 and all(cell.startswith(("http://", "https://")) for cell in cells)
 
 
 def _text_column(table: Table, roles: dict[str, list[str]], kinds: dict[str, str | None]) -> str | None:
@@ -95,7 +104,8 @@ def commonest_kind(cells: Iterable[object], share: float = 0.5) -> str | None:
 
 def _kind_of_cell(cell: object) -> str | None:
     if isinstance(cell, str | os.PathLike):
-        return SUFFIXES.get(os.path.splitext(str(cell).strip())[1].casefold())
+        kind = SUFFIXES.get(os.path.splitext(str(cell).strip())[1].casefold())
+        return None if kind and _AFTER_WORDS.search(str(cell)) else kind
     if audio.recognises(cell) or audio.with_rate(cell):
         return "audio"
     return "image" if isinstance(cell, bytes) or columns.is_picture(cell) else None
