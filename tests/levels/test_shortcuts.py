@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image, ImageOps
+from sklearn.datasets import load_digits
 
 import outsample
 
@@ -28,7 +29,7 @@ def found(report):
 
 def saved(source):
     """Five classes, of which the cats were saved in another way."""
-    x, y = made.pictures(5, 20)
+    x, y = made.pictures(5, 20, strength=0)  # or JPEG would bleed the colour of the class into the corners
     savers = [SAVERS[source] if source and name == "cat" else lambda image: made.encoded(image, "JPEG") for name in y]
     return pd.DataFrame({"image": [save(Image.fromarray(p)) for save, p in zip(savers, x, strict=True)], "label": y})
 
@@ -108,3 +109,12 @@ def test_a_mark_or_tint_is_found_though_the_test_rows_lack_its_link(plant):
     frame = pd.DataFrame({"image": list(x.clip(0, 255).astype(np.uint8)), "label": y, "split": split})
     report = outsample.audit(frame, made.network(), only="shortcuts")
     assert ("shortcut" in made.found(report).warnings) == bool(plant)
+
+
+@pytest.mark.parametrize("band", [False, True])
+def test_a_glyph_that_reaches_the_edge_is_no_border_but_a_band_along_it_is(band):
+    digits = load_digits()
+    kept = np.isin(digits.target, [4, 5])
+    x, y = (digits.images[kept] / 16).repeat(4, 1).repeat(4, 2), digits.target[kept]
+    x[y == 4, :3] = 0.5 if band else x[y == 4, :3]
+    assert ("shortcut" in made.found(audit((x, y))).warnings) == band

@@ -12,6 +12,7 @@ from outsample.errors import InputError
 
 SIDE = 16
 FIELDS = ("readable", "thumbnail", "saved")
+_PLAIN = 12  # the most that the levels along an edge of one colour differ by
 SAVED = ("width", "height", "format", "mode", "quantisation")
 
 
@@ -48,17 +49,21 @@ def by_source(thumbnails: np.ndarray, saved: np.ndarray) -> dict[str, pd.DataFra
     frame["aspect"] = frame["width"] / frame["height"]
     # Grey pictures are often stored as RGB; JPEG leaves them a trace of colour.
     frame["grey"] = (thumbnails.max(axis=3) - thumbnails.min(axis=3)).max(axis=(1, 2)) <= 2
-    edges = [thumbnails[:, 0], thumbnails[:, -1], thumbnails[:, :, 0], thumbnails[:, :, -1]]
-    border = np.hstack([part for edge in edges for part in (edge.mean(axis=1), edge.mean(axis=2).std(axis=1)[:, None])])
-    # A mark in a corner is lost in an edge's mean, and a tint in the edges' brightness.
-    inwards = [np.arange(3), SIDE - 1 - np.arange(3)]
-    corners = [thumbnails[:, down, across].reshape(len(frame), -1) for down in inwards for across in inwards]
-    rim = np.hstack(edges).astype(np.int16)
-    border = np.hstack([border, *corners, np.median(rim - np.roll(rim, 1, axis=2), axis=1)])
     return {
         "size": frame[["width", "height", "aspect"]],
         "format": frame[["format"]],
         "compression": frame[["quantisation"]],
         "colour_mode": frame[["mode", "grey"]],
-        "border": pd.DataFrame(border).rename(columns=str),
+        "border": pd.DataFrame(_border(thumbnails)).rename(columns=str),
     }
+
+
+def _border(thumbnails: np.ndarray) -> np.ndarray:
+    """The ground, bands, corners and tint. An object that reaches a part of an edge, as a glyph does, moves none."""
+    edges = [thumbnails[:, 0], thumbnails[:, -1], thumbnails[:, :, 0], thumbnails[:, :, -1]]
+    rim = np.hstack(edges).astype(np.int16)
+    ground = np.median(rim, axis=1)
+    bands = [np.where(np.ptp(edge, axis=1).max(axis=1, keepdims=True) <= _PLAIN, edge[:, 0], ground) for edge in edges]
+    inwards = [np.arange(3), SIDE - 1 - np.arange(3)]
+    corners = [thumbnails[:, down, across].reshape(len(rim), -1) for down in inwards for across in inwards]
+    return np.hstack([ground, *bands, *corners, np.median(rim - np.roll(rim, 1, axis=2), axis=1)])
