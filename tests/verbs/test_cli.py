@@ -147,4 +147,4 @@ def test_the_demo(home, monkeypatch):
     monkeypatch.setattr(sys.modules["outsample.verbs.demo"], "MODEL", "net.py:build")
     assert command(home, "demo").exit_code == 0
     report = json.loads((home / "outsample-demo/report.json").read_text())
-    assert (report["command"], headline(report, "g")["n"]) == ("demo", 714)
+    assert (report["command"], headline(report, "g")["n"]) == ("demo", 479)

@@ -5,6 +5,7 @@ from outsample.verbs import options as o
 
 MODEL = "timm/resnet18.a1_in1k"
 UNSEEN = "6,7,8,9"
+ROWS = 1200  # of the 1,797, so that two slow cores finish within a minute
 
 
 def demo(
@@ -27,5 +28,5 @@ def demo(
     from outsample.verbs import auditing
 
     digits = load_digits()
-    table = replace(open_source((1 - digits.images / 16, digits.target)), source="scikit-learn's digits")
+    table = replace(open_source((1 - digits.images[:ROWS] / 16, digits.target[:ROWS])), source="scikit-learn's digits")
     return auditing.run({"data": table, "model": MODEL, "unseen": UNSEEN, "task": None, **options}, "demo")
