@@ -68,7 +68,7 @@ def encoded(arrays: Arrays) -> bytes:
 def _sums(field: str, keys: np.ndarray, values: np.ndarray) -> np.ndarray:
     """They cover all that gives the bytes their meaning: whose row it is, and the field's name, type and shape."""
     rows: Any = np.ascontiguousarray(values).reshape(len(values), values.size // max(len(values), 1)).view(np.uint8)
-    content = np.fromiter(map(xxhash.xxh3_64_intdigest, rows), np.uint64, len(rows))
+    content = np.fromiter((xxhash.xxh3_64_intdigest(row.data) for row in rows), np.uint64, len(rows))
     return content ^ derived(keys, field, values.dtype.str, values.shape[1:])
 
 

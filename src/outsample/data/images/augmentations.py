@@ -12,7 +12,7 @@ Generator = np.random.Generator
 
 
 def apply(decoded: edits.Decoded, change: Callable[[np.ndarray], np.ndarray]) -> edits.Decoded:
-    return edits._made(change, [lambda: decoded])
+    return edits.applied(change, [lambda: decoded])
 
 
 def _warped(pixels: np.ndarray, warp: np.ndarray) -> np.ndarray:

@@ -30,7 +30,7 @@ class Edits:
     def read(self, rows: np.ndarray) -> Iterator[Callable[[], Decoded]]:
         streams = [self._opened(column) for column in self.rows[rows].T]
         for row, *sources in zip(rows, *streams, strict=True):
-            yield partial(_made, self.edit(row), sources)
+            yield partial(applied, self.edit(row), sources)
 
     def _opened(self, rows: np.ndarray) -> Iterator[Callable[[], Decoded]]:
         """Neighbours that come from one file share its decoding."""
@@ -60,7 +60,7 @@ def value_range(array: np.ndarray) -> tuple[float, float]:
     return (0.0, top) if top else (low, max(high, low + 1e-6))
 
 
-def _made(edit: Edit, sources: Sequence[Callable[[], Decoded]]) -> Decoded:
+def applied(edit: Edit, sources: Sequence[Callable[[], Decoded]]) -> Decoded:
     images = [source() for source in sources]
     arrays = [image for image in images if isinstance(image, np.ndarray)]
     if len(arrays) == len(images):
