@@ -9,6 +9,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import outsample
 from outsample.cache import Cache
@@ -144,6 +145,62 @@ def test_a_pipeline_scores_as_it_does_by_itself_and_meets_the_corruptions(first,
     assert found["accuracy", None, None] == pytest.approx(expected)
     assert found["accuracy", "case", 5] == pytest.approx(expected)  # the vectorizer lowers the case
     assert found["accuracy", "dropped-words", 5] < expected - 0.1
+
+
+def with_notes():
+    """The plan gives the label. Many notes are one stock sentence."""
+    rows = np.arange(len(TEXTS))
+    notes = np.where(rows % 3, TEXTS, "There is nothing to report.")
+    frame = pd.DataFrame({"notes": notes, "plan": np.array(list("abcde"))[rows % 5], "town": list(LABELS)})
+    return frame.assign(label=frame["plan"] < "c", split=made.alternating(len(rows)))
+
+
+@pytest.mark.parametrize("fitted", [False, True])
+@pytest.mark.parametrize(
+    "first",
+    [
+        OneHotEncoder(handle_unknown="ignore"),
+        ColumnTransformer([("plan", OneHotEncoder(), ["plan"])]),
+        ColumnTransformer([("words", TfidfVectorizer(), "notes"), ("plan", OneHotEncoder(), ["plan"])]),
+        ColumnTransformer([("words", TfidfVectorizer(), "notes")], remainder=OneHotEncoder()),
+    ],
+)
+def test_a_pipeline_for_a_table_keeps_its_table(first, fitted):
+    frame, own = with_notes(), make_pipeline(first, LogisticRegression())
+    if fitted:
+        own.fit(frame[::2][["notes", "plan", "town"]], frame["label"][::2])
+    report = outsample.audit(frame, own, only="score,leaks,invariance", invariant=lambda rows: rows.assign(plan="a"))
+    assert next(m.value for m in report.metrics if m.name == "accuracy") == 1
+    assert {f.code for f in report.findings} & {"leak", "label-conflict", "not-invariant"} == {"not-invariant"}
+
+
+def test_a_row_with_no_note_is_scored_and_predicted():
+    frame = with_notes().replace("There is nothing to report.", None)
+    own = make_pipeline(OneHotEncoder(), LogisticRegression()).fit(frame[["plan"]], frame["label"])
+    assert list(outsample.predict(frame, own)["prediction"]) == list(frame["label"])
+    for model in ("column:said", "gradient-boosting"):
+        report = outsample.audit(frame.assign(said=frame["label"]), model, only="score")
+        assert next(m.n for m in report.metrics if m.name == "accuracy") == len(frame) / 2
+
+
+def test_a_guessed_input_and_merged_labels_are_reported():
+    def codes(frame, **options):
+        found = outsample.audit(frame, "sklearn:MultinomialNB", only="score", **options).findings
+        return {finding.code for finding in found} & {"guessed-input", "merged-labels"}
+
+    frame = with_notes()
+    assert codes(frame) == {"guessed-input"}
+    assert codes(frame, input="notes") == set()
+    assert codes(frame.assign(label=list("AaBb") * 30), input="notes") == {"merged-labels"}
+
+
+def test_a_sign_tells_a_head_s_classes_apart():
+    names, codes = ["A", "A-", "A+", "C", "C#", "C++", "-1", "1", "10", "top_hat"], np.arange(100) % 10
+    frame = pd.DataFrame(
+        {"p": list(np.eye(10)[codes]), "label": [names[code].lower().replace("_", "-") for code in codes]}
+    )
+    report = outsample.audit(frame, "probabilities:p", classes=names, only="score")
+    assert report["accuracy"] == 1
 
 
 def test_a_text_pipeline_asks_for_the_column_that_it_lacks():

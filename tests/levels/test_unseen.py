@@ -52,6 +52,14 @@ def test_shuffled_labels_give_no_signal():
     assert sum("no-signal" not in found(report).codes for report in trials) <= at_most(0.005, 200)
 
 
+def test_classes_that_form_no_clusters_warn_only_if_they_were_asked_about():
+    rng, y = np.random.default_rng(0), np.arange(240) % 2
+    x = np.column_stack([y, 2 * (np.arange(240) // 80)]) + rng.normal(0, 0.1, (240, 2))
+    for options, severity in (({}, "info"), ({"unseen": "0,1"}, "warning")):
+        findings = unseen(stored(x, y), "embeddings:e", **options).findings
+        assert [finding.severity for finding in findings if finding.code == "no-signal"] == [severity]
+
+
 def test_better_layer_fires_only_when_the_last_loses_something():
     class Scramble(torch.nn.Module):
         def forward(self, x):

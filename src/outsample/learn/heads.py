@@ -95,7 +95,8 @@ def _evident(head: Head, samples: Samples, positive: Any) -> list[list[str]] | N
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"(?!^-\d)[\s_-]+", " ", name).strip()  # the class -1 is not the class 1
+    """Spaces for what joins words. A sign joins none: -1 is not 1, nor A- A."""
+    return " ".join(re.sub(r"(?<=\w)-+(?=\w)|\s-+\s", " ", name.replace("_", " ")).split())
 
 
 def _codes(names: Sequence[Sequence[str]], targets: Targets) -> np.ndarray:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from outsample.cache import Arrays
 from outsample.data.samples import Samples
@@ -73,6 +74,10 @@ class Model:
     def columns(self, table: Table) -> list[str]:
         """The table columns that hold its results, and so are no inputs."""
         return []
+
+    def takes_table(self, text: pd.Series) -> bool:
+        """Whether its input is a table's columns, even where one of them holds this free text."""
+        return False
 
     def attach(self, samples: Samples) -> None:
         """Meet the data: check that the model can take it, and fill in the card."""

@@ -15,7 +15,7 @@ from outsample.data.samples import Samples
 from outsample.errors import InputError, first_line, unknown
 from outsample.models import frames
 from outsample.models.base import DECISIONS, OUTPUTS, Card, Head, Model
-from outsample.models.documents import Documents, with_vectorizer
+from outsample.models.documents import Documents, takes_table, with_vectorizer
 
 
 def is_estimator(value: object) -> bool:
@@ -88,6 +88,9 @@ class _Estimator(Model):
             self.task = (
                 "regression" if is_regressor(estimator) else "classification" if is_classifier(estimator) else None
             )
+
+    def takes_table(self, text: pd.Series) -> bool:
+        return takes_table(self._estimator, str(text.name))
 
     def estimator(self) -> Any | None:
         from sklearn.base import clone
@@ -166,6 +169,9 @@ class Boosting(Model):
 
     def __init__(self) -> None:
         self.card = Card(facts=[("Estimator", "scikit-learn's histogram gradient boosting, 100 trees")])
+
+    def takes_table(self, text: pd.Series) -> bool:
+        return True
 
     def attach(self, samples: Samples) -> None:
         self._regression = samples.targets.task == "regression"

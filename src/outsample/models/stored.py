@@ -31,6 +31,9 @@ class Stored(Model):
     def columns(self, table: Table) -> list[str]:
         return columns.matching(self._wanted, table.order)
 
+    def takes_table(self, text: pd.Series) -> bool:
+        return str(text.name).casefold() != "text" and text.hasnans  # a row with no note has a result all the same
+
     def attach(self, samples: Samples) -> None:
         self._columns = self.columns(samples.table)
         self.card = Card(facts=[("Read from", listing(self._columns))])

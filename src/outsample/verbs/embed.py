@@ -28,7 +28,7 @@ def embed(
     precision: o.Precision = "auto",
     ray: o.Ray = None,
 ) -> "np.ndarray":
-    """Write one layer's embeddings, a row for each row of the data. A file that cannot be read gives a row of NaN."""
+    """Write one layer's embeddings, a row for each row of the data. An empty or unreadable input gives a row of NaN."""
     options = dict(locals())
     import numpy as np
 
@@ -61,7 +61,8 @@ def embed(
     engine.warn_of_truncation(found, readable)
     if unreadable.any():
         names = listing(samples.ids[unreadable])
-        warnings.warn(f"{unreadable.sum():,} files are unreadable, and their rows are NaN: {names}.", stacklevel=2)
+        message = f"{unreadable.sum():,} inputs are empty or unreadable, and their rows are NaN: {names}."
+        warnings.warn(message, stacklevel=2)
         known, embeddings = embeddings, np.full((len(samples), embeddings.shape[1]), np.nan, np.float32)
         embeddings[~unreadable] = known
     if path:

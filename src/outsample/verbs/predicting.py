@@ -75,6 +75,7 @@ def unlabelled(data: Any, model: Model, options: Mapping[str, Any], cache: Cache
     """`label` and `group` may name columns that only the labelled rows have."""
     table = open_source(data)
     named = {role: options.get(role) for role in ("input", "drop")} | {"lenient": model.reads_table}
+    named["takes_table"] = model.takes_table
     if isinstance(model, Stored):  # where there are labels, they help to tell which column is which class
         named["task"] = options.get("task")
     for role in ("label", "group"):
@@ -119,7 +120,7 @@ class _Job:
                 _warn(f"The rules allow no answer for {count:,} rows, which abstain. Look for rules that conflict.")
         if self.unreadable.any():
             ids = listing(self.samples.ids[self.unreadable])
-            _warn(f"{self.unreadable.sum():,} files are unreadable, and their rows abstain: {ids}.")
+            _warn(f"{self.unreadable.sum():,} inputs are empty or unreadable, and their rows abstain: {ids}.")
             frame["prediction"] = frame["prediction"].convert_dtypes()
             frame = frame.reindex(self.samples.everything)
             frame["abstain"] = frame["abstain"].ne(False)
@@ -139,13 +140,14 @@ class _Job:
 
     def _labelled(self, option: str) -> Samples:
         named = {role: self.options[role] for role in ("input", "label", "drop")} | {"lenient": self.model.reads_table}
+        named["takes_table"] = self.model.takes_table
         table = open_source(self.options[option])
         group = self.options["group"] if option == "calibration" else None
         samples = load(table, named | {"group": group, "task": "classification"}, self.engine.cache, self.model.columns)
         require_labels(samples, varied=False)
         screened = screen(samples, varied=False)
         if count := screened.unreadable.sum():
-            _warn(f"{count:,} files of --{option} are unreadable, and are left out.")
+            _warn(f"{count:,} inputs of --{option} are empty or unreadable, and are left out.")
         return screened.samples
 
     def _view(self, samples: Samples) -> View:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from outsample.data import splits
+from outsample.data import labels, splits
 from outsample.data.samples import Samples
 from outsample.errors import listing
 from outsample.models.base import Model, Network
@@ -131,6 +131,24 @@ def _remark_on_truncation(study: Study, model: Model, samples: Samples, result: 
             result.find("truncated", "info", message, examples=ids, model=model.name, **where)
 
 
+def _remark_on_reading(study: Study, result: Result) -> None:
+    samples, column, label = study.samples, study.samples.roles["input"][:1], study.samples.roles.get("label", [])
+    guessed = samples.inputs.kind == "text" and not study.options.get("input") and column[0].casefold() != "text"
+    if guessed and samples.metadata:
+        message = (
+            f"The text in `{column[0]}` is taken for the input, without {listing(samples.metadata)}. If the input is "
+            "the table, list its columns in `--input`."
+        )
+        result.find("guessed-input", "info", message)
+    single = samples.targets.task == "classification" and len(label) == 1
+    if single and (merged := labels.in_several_cases(samples.column(label[0]))):
+        message = (
+            f"Labels that differ only in letter case are one class: {listing(map('/'.join, merged), 5)}. If they are "
+            "several, rename them."
+        )
+        result.find("merged-labels", "info", message)
+
+
 def _remarks(study: Study) -> Result:
     """What was left out, or assumed."""
     result, screened = Result("data"), study.screened
@@ -154,6 +172,7 @@ def _remarks(study: Study) -> Result:
             f"The labels are many whole numbers, and are taken as {taken}. If they are not, pass `--task {other}`."
         )
         result.find("guessed-task", "info", message)
+    _remark_on_reading(study, result)
     if "header" in study.samples.roles:
         message = (
             "Several films share a patient id in their DICOM headers, so `PatientID` is taken as the group. "

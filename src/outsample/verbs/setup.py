@@ -46,6 +46,7 @@ def open_inputs(options: Mapping[str, Any], cache: Cache, others: Sequence[Model
         **options,
         "hint": task_hint(options, models),
         "lenient": bool(models) and all(m.reads_table for m in models),
+        "takes_table": lambda text: bool(models) and all(m.takes_table(text) for m in models),
     }
     every = [*models, *others]
     samples = load(options["data"], hinted, cache, lambda table: [name for m in every for name in m.columns(table)])

@@ -44,7 +44,7 @@ def describe(study: Study, result: Result) -> None:
         )
         result.find("unknown-classes", "warning" if target.unknown.mean() > NOTABLE_SHARE else "info", message)
     if count := len(target.unreadable):
-        message = f"{count:,} of the target's files are missing or damaged, and are left out. Mend or remove them."
+        message = f"{count:,} of the target's inputs are empty or unreadable, and are left out. Mend or remove them."
         result.find("unreadable", "warning", message, examples=map(str, target.unreadable[:10]), split="target")
 
 

@@ -129,7 +129,13 @@ def _judge(
             f"No layer of {name} is shown to separate the unseen classes better than chance: AMI {confirmed.estimate} "
             "on held-out rows. Check the labels, add rows, or try another model."
         )
-        result.find("no-signal", "warning", message, model=name)
+        # Sentiment forms no clusters among topics, and is there all the same. Nobody asked of it, so it is no alarm.
+        sizes, low = np.bincount(unseen.labels), layers[last].knn.low
+        chance = (sizes * (sizes - 1)).sum() / (sizes.sum() * (sizes.sum() - 1))
+        benign = np.array_equal(study.unseen.classes, study.seen) and (low or 0) > chance + SMALLEST_GAIN
+        if benign:
+            message = f"In no layer of {name} do the classes form clusters, though near rows tend to share a class."
+        result.find("no-signal", "info" if benign else "warning", message, model=name)
     elif best.confirmed_layer != last:
         gain = unseen.difference(layers[best.confirmed_layer], layers[last])
         result.measure("layer_gain", gain.estimate(), np.count_nonzero(~unseen.first_half), model=name)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xxhash
 
 from outsample.data.samples import Samples
@@ -54,6 +55,9 @@ class Frozen(Model):
 
     def columns(self, table: Table) -> list[str]:
         return [name for part in self.parts for name in part.columns(table)]
+
+    def takes_table(self, text: pd.Series) -> bool:
+        return any(backbone.inputs or backbone.coding is not None for backbone in self.saved.backbones)
 
     def attach(self, samples: Samples) -> None:
         for place, (backbone, part) in enumerate(zip(self.saved.backbones, self.parts, strict=True)):

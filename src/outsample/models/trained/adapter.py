@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from outsample.cache import Cache
 from outsample.data.columns import names_in
@@ -37,6 +38,9 @@ class TrainedNetwork(TorchNetwork):
         vars(self).update(vars(network))
         self.record, self.folder, self._origin = record, folder, origin
         self.task, self.knows_its_rows = record.task, bool(len(record.used) and record.task)
+
+    def takes_table(self, text: pd.Series) -> bool:
+        return bool(self.record.inputs)
 
     def attach(self, samples: Samples) -> None:
         record, given = self.record, samples.inputs.columns
