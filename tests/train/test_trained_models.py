@@ -55,6 +55,13 @@ def test_a_timm_model_loads_in_timm(tmp_path):
             tf.SwinConfig(image_size=16, embed_dim=8, depths=[2, 1], num_heads=[1, 2], window_size=2),
             None,
         ),
+        (
+            tf.AutoModelForImageClassification,
+            tf.PvtConfig(
+                image_size=16, num_encoder_blocks=1, depths=[1], hidden_sizes=[8], sequence_reduction_ratios=[1]
+            ),
+            None,
+        ),
     ],
 )
 def test_a_transformers_model_loads_in_transformers(tmp_path, auto, config, freeze):

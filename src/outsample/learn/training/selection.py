@@ -41,10 +41,6 @@ class Division:
     invented: bool  # outsample drew the test rows
     copies: int  # test rows that were left out, as copies of rows that train or choose
 
-    @property
-    def training(self) -> np.ndarray:
-        return self.samples.rows(TRAIN)
-
 
 def divided(samples: Samples, rule: Rule, unseen: np.ndarray, used: np.ndarray, seed: int, *, scores: bool) -> Division:
     """`used` marks the rows that the starting model has seen. With `scores`, even `last` gets validation rows."""

@@ -133,6 +133,7 @@ def _name_outputs(module: Any, task: str, classes: Sequence[str]) -> None:
         module.pretrained_cfg = kept | ({"label_names": list(classes)} if classes else {})
     elif is_transformers(module):
         names = list(classes) or ["LABEL_0"]
-        module.config.id2label, module.num_labels = dict(enumerate(names)), len(names)
+        module.config.num_labels = module.num_labels = len(names)  # PVT's does not follow its id2label
+        module.config.id2label = dict(enumerate(names))
         module.config.label2id = {name: place for place, name in enumerate(names)}
         module.config.problem_type = _PROBLEMS.get(task, task)
