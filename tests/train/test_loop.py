@@ -67,6 +67,16 @@ def test_the_layout_in_which_torch_crashes_is_avoided(kernel, channels_last):
     assert student.body[0].weight.grad.isfinite().all()
 
 
+def test_mixed_precision_keeps_faint_marks_on_a_bright_ground():
+    layers = torch.nn.Conv2d(3, 8, 3), torch.nn.BatchNorm2d(8, 1e-12), torch.nn.ReLU(), torch.nn.Conv2d(8, 8, 3)
+    x = 2 + 0.005 * torch.randn(6, 3, 5, 5, generator=torch.Generator().manual_seed(0))
+    exact, mixed = (
+        Student(torch.nn.Sequential(*layers), Tap("last", "3"), None, x, mixed=it).train()(x) for it in (False, True)
+    )
+    assert 0 < (mixed - exact).norm() < 0.02 * exact.norm()
+    assert not torch.is_autocast_enabled("cpu")
+
+
 def test_the_frozen_part_stays_and_is_computed_once(monkeypatch):
     frame, (module, prepare), rows = images(), made.network(3), []
     output_of = Student.frozen_output

@@ -1,4 +1,4 @@
-"""What makes a training step fast on a CPU, beyond bfloat16."""
+"""What makes a training step fast on a CPU, beyond bfloat16, and where bfloat16 is too coarse."""
 
 import ctypes
 import platform
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
@@ -30,6 +30,23 @@ def memory_kept() -> Iterator[None]:
         for setting, value in ((_MMAP_MAX, 65536), (_MMAP_THRESHOLD, 32 << 20), (_TRIM_THRESHOLD, 64 << 20)):
             libc.mallopt(setting, value)
         libc.malloc_trim(0)
+
+
+@contextmanager
+def exact_stem(module: nn.Module, device: str) -> Iterator[None]:
+    """Within autocast, a first convolution stays in float32 if the network has batch norm.
+
+    Batch norm takes away a plain background and enlarges what is left, the rounding too.
+    """
+    first = next((part for part in module.modules() if isinstance(part, nn.Conv2d)), None)
+    if first is None or not any(isinstance(part, nn.BatchNorm2d) for part in module.modules()):
+        yield
+        return
+    with (
+        first.register_forward_pre_hook(lambda *_: torch.set_autocast_enabled(device, False)),
+        first.register_forward_hook(lambda *_: torch.set_autocast_enabled(device, True)),
+    ):
+        yield
 
 
 class PlainAttention(TorchFunctionMode):

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from outsample.learn.objectives.base import Trainee
 from outsample.learn.training import freezing
-from outsample.learn.training.speed import PlainAttention
+from outsample.learn.training.speed import PlainAttention, exact_stem
 from outsample.models.base import Item
 from outsample.models.networks.batches import Batch, call, each, shapes
 from outsample.models.networks.loaded import private_copy
@@ -155,6 +155,7 @@ class Student(Trainee):
         with ExitStack() as stack:
             if self.mixed:
                 stack.enter_context(torch.autocast(self.device.type, torch.bfloat16))
+                stack.enter_context(exact_stem(self.body, self.device.type))
             if self.mixed and self.device.type == "cpu":
                 stack.enter_context(PlainAttention())
             yield
