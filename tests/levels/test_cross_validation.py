@@ -134,7 +134,7 @@ def test_twenty_odd_rows():
 class Line(RegressorMixin, BaseEstimator):
     """Least squares on `x` with none of scikit-learn's checks, which would take most of a simulation's time."""
 
-    steps = ()
+    steps = (("line", None),)  # as a pipeline, it gets the columns as they are
 
     def fit(self, frame, y):
         self.line_ = np.polyfit(frame["x"].to_numpy(), y, 1)

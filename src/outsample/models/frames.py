@@ -20,7 +20,13 @@ _MOST_CATEGORIES = 250
 
 def is_pipeline(estimator: Any) -> bool:
     """Whether it prepares its own columns, perhaps inside a search or a calibration."""
-    return any(hasattr(part, "steps") for part in _nested(estimator))
+    return any(_steps(part) for part in _nested(estimator))
+
+
+def _steps(estimator: Any) -> list[Any]:
+    """The parts of a pipeline. Another estimator's `steps` may be a count of iterations."""
+    steps = getattr(estimator, "steps", None)
+    return [part for _, part in steps] if isinstance(steps, list | tuple) else []
 
 
 def is_search(estimator: Any) -> bool:
@@ -49,8 +55,8 @@ def _nested(estimator: Any) -> Iterator[Any]:
 
 
 def first_step(estimator: Any) -> Any:
-    *_, estimator = (part for part in _nested(estimator) if hasattr(part, "steps") or part is estimator)
-    return first_step(estimator.steps[0][1]) if hasattr(estimator, "steps") else estimator
+    *_, estimator = estimator, *filter(_steps, _nested(estimator))
+    return first_step(_steps(estimator)[0]) if _steps(estimator) else estimator
 
 
 @dataclass(frozen=True)
@@ -122,7 +128,7 @@ def _learnt(step: Any, names: list[str]) -> tuple[dict[str, np.ndarray], set[str
                 ignored.update(selected)
             else:
                 categories |= _learnt(part, selected)[0]
-    for _, part in getattr(step, "steps", [("", step)]):
+    for part in _steps(step) or [step]:
         if len(getattr(part, "categories_", ())) == len(names):
             return categories | dict(zip(names, part.categories_, strict=True)), ignored
         if part is not step and type(part).__name__ != "SimpleImputer":
@@ -204,8 +210,8 @@ def with_encoding(estimator: Any) -> Any:
 def size(estimator: Any) -> dict[str, float]:
     """Parameters and their norm, for the estimators that have a plain count of them. A tree's are its leaves."""
     final = estimator
-    while hasattr(final, "best_estimator_") or hasattr(final, "steps"):
-        final = final.best_estimator_ if hasattr(final, "best_estimator_") else final.steps[-1][1]
+    while hasattr(final, "best_estimator_") or _steps(final):
+        final = final.best_estimator_ if hasattr(final, "best_estimator_") else _steps(final)[-1]
     if hasattr(final, "get_booster"):
         return {"parameters": sum(tree.count("leaf=") for tree in final.get_booster().get_dump())}
     if hasattr(final, "booster_"):
