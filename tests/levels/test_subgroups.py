@@ -141,3 +141,9 @@ def test_a_named_group_at_chance_is_found_in_a_few_hundred_rows():
     frames = (predicted(seed, 300, "steep") for seed in range(30))
     found = [warnings(audit(scrambled(frame, frame["domain"] == "east"))) for frame in frames]
     assert sum(any(where.get("domain") == "east" for where in places) for places in found) >= 28
+
+
+def test_the_worst_mix_is_never_better_than_the_present_one():
+    for seed in range(8):
+        report = audit(predicted(seed, n=120), only="score,subgroups", positive="yes", metric="accuracy")
+        assert report["accuracy_worst_mix"] <= report["accuracy"]

@@ -181,12 +181,16 @@ def _mix(scored: _Scored, result: Result) -> None:
     if not columns or scored.first.all() or not scored.first.any():
         return
     rows = slices.worst_mix(scored.codes[:, columns], scored.errors, scored.first, LARGEST_RATIO, scored.study.seed)
-    figure = scored.score(rows)
-    result.measure(f"{scorer.name}_worst_mix", figure, len(rows), model=scored.name)
+    figure, present = scored.score(rows), scored.score(np.arange(len(scored.rows)))
+    # The present mix is one of the candidates, so a mix that one half wrongly took for worse must not flatter.
+    figure, count = (
+        (present, len(scored.rows)) if scorer.sign * (figure.value - present.value) > 0 else (figure, len(rows))
+    )
+    result.measure(f"{scorer.name}_worst_mix", figure, count, model=scored.name)
     if math.isfinite(figure.value):
         title = f"{about(scored.study, scored.name)}If the mix changes"
         caption = "The worst reweighting of the classes, or of one column's subgroups, that at most doubles any share."
-        bars = [("as it is", scored.score(np.arange(len(scored.rows)))), ("the worst mix", figure)]
+        bars = [("as it is", present), ("the worst mix", figure)]
         result.exhibits.append(Intervals(title, scorer.title, bars, caption=caption))
 
 
