@@ -59,7 +59,7 @@ def load(
     elif inputs is None:
         inputs = _features(table, roles, lenient=bool(options.get("lenient")))
         roles["input"] = inputs.columns
-        if "model" in options and not options["model"]:
+        if options.get("default_model"):
             _refuse_prose(table, inputs.columns)
     if isinstance(inputs, Images):
         table = _with_patients(table, inputs, roles)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from outsample.errors import listing, unknown
 from outsample.exhibits import Exhibit, Gallery, Tabs
 from outsample.report import document, summary, terminal
-from outsample.report.folder import write_run
 from outsample.results import SEVERITIES, Finding, Metric, Result, Status
 
 if TYPE_CHECKING:
@@ -107,6 +106,8 @@ class Report:
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the run folder. An earlier run there is replaced, and no other file is touched."""
+        from outsample.report.folder import write_run  # which imports NumPy, and `--help` must not
+
         tables = {name: frame for result in self.results for name, frame in result.files.items()}
         write_run(Path(folder), self.to_dict(), self.to_html(), tables)
 

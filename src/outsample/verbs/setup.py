@@ -45,6 +45,7 @@ def open_inputs(options: Mapping[str, Any], cache: Cache, others: Sequence[Model
     hinted = {
         **options,
         "hint": task_hint(options, models),
+        "default_model": "model" in options and not models,
         "lenient": bool(models) and all(m.reads_table for m in models),
         "takes_table": lambda text: bool(models) and all(m.takes_table(text) for m in models),
     }
