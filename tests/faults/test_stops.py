@@ -7,6 +7,7 @@ import signal
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import made
@@ -20,7 +21,8 @@ from outsample import InputError
 from outsample import cache as caching
 from outsample.models.networks.adapter import TorchNetwork
 from outsample.report import drafts
-from outsample.report.folder import read_run
+from outsample.report.folder import claim, read_run, write_run
+from outsample.verbs import outputs
 
 X, Y = made.pictures(3, 10)
 FULL = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -125,7 +127,9 @@ def test_its_own_file_is_replaced_after_the_cache_is_cleared(work):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("handling", ["raise", "raise RuntimeError('interrupted')"])
-def test_a_signal_keeps_the_finished_rows_and_writes_no_report(work, monkeypatch, number, handling):
+def test_a_signal_keeps_the_finished_rows_and_writes_no_report(work, monkeypatch, request, number, handling):
+    # A shell starts its background jobs with SIGINT ignored, which outsample respects.
+    request.addfinalizer(partial(signal.signal, number, signal.signal(number, lambda *_: None)))
     monkeypatch.setattr(caching, "SHARD_BYTES", 2**30)
     made.folder(work / "data", X, Y)
     (work / "net.py").write_text(f"""
@@ -204,3 +208,29 @@ def test_a_living_writers_draft_is_not_swept(work):
         draft.write_text("a\n1\n")
         outsample.split(made.table(60), out="second.csv")
     assert list(pd.read_csv("first.csv")["a"]) == [1]
+
+
+def test_a_file_that_the_user_saves_during_the_job_is_kept(work):
+    path = outputs.claim_file(work / "out.csv", [".csv"])
+    path.write_text("mine")
+    with pytest.raises(InputError, match="not as outsample wrote it"):
+        outputs.write_table(made.table(60), path)
+    assert contents(work) == {"out.csv": b"mine"}
+
+
+def test_its_own_file_is_not_replaced_while_it_is_the_data(work):
+    outsample.split(made.table(60), out="out.csv")
+    with pytest.raises(InputError, match="the data itself"):
+        outputs.claim_file(work / "out.csv", [".csv"], X, "*.csv")
+
+
+def test_a_fit_does_not_remove_the_trained_network_in_its_folder(work):
+    def save(name):
+        write_run(work, {"format": 1, "command": "any", "files": ["report.json", name]}, "", {name: b"weights"})
+
+    save("model.safetensors")
+    save("model.safetensors")
+    for attempt in (save, lambda name: claim(work, [name])):
+        with pytest.raises(InputError, match="would remove"):
+            attempt("predictor.safetensors")
+    assert (work / "model.safetensors").exists()

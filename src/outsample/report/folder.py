@@ -37,7 +37,8 @@ def _require_writable(folder: Path) -> None:
 
 def _require_ours(folder: Path, names: Collection[str]) -> None:
     ours = _own_files(folder)
-    if any(name.endswith(_MODEL) for name in ours) and not any(name.endswith(_MODEL) for name in names):
+    # A model gives way only to its like: the network that `train` left here may be the very one that `fit` builds on.
+    if (models := {name for name in ours if name.endswith(_MODEL)}) and models.isdisjoint(names):
         raise InputError(f"{folder} holds a fitted model, which this run would remove. Choose another --out.")
     if others := [name for name in names if name not in ours and os.path.lexists(folder / name)]:
         raise InputError(

@@ -1,5 +1,6 @@
 """Verbs whose `--out` is one file. outsample replaces the files that it wrote, and no others."""
 
+import glob
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -21,11 +22,16 @@ if TYPE_CHECKING:
 _ATTRIBUTE = "user.outsample"
 
 
-def claim_file(path: Path, suffixes: Sequence[str]) -> Path:
+def claim_file(path: Path, suffixes: Sequence[str], *sources: object) -> Path:
+    """`sources` are the data, which may well be a file that `split` wrote."""
     if path.suffix.casefold() not in suffixes:
         raise InputError(f"--out {path} must end in one of {listing(suffixes)}.")
-    if path.exists() and not (path.is_file() and _is_marked(path)):
-        raise InputError(f"{path} exists, and is not as outsample wrote it. Remove it, or pass another --out.")
+    for source in sources if path.exists() else ():
+        if isinstance(source, str | os.PathLike):
+            files = [pattern := os.path.expanduser(source), *glob.glob(pattern, recursive=True)]
+            if any(os.path.exists(file) and path.samefile(file) for file in files):
+                raise InputError(f"--out {path} is the data itself. Pass another --out.")
+    _require_ours(path)
     if not os.access(next(parent for parent in path.absolute().parents if parent.exists()), os.W_OK):
         raise InputError(f"Cannot write {path}: its folder is not writable. Pass another --out.")
     return path
@@ -37,6 +43,7 @@ def writing(path: Path) -> Iterator[Path]:
     with atomic(path) as draft:
         yield draft
         mark(draft)
+        _require_ours(path)  # again, since the user may have saved a file there while the job ran
 
 
 def mark(path: Path) -> None:
@@ -68,6 +75,11 @@ def write_embeddings(path: Path, ids: np.ndarray, embeddings: np.ndarray) -> Non
         else:
             vectors = pa.FixedSizeListArray.from_arrays(embeddings.ravel(), embeddings.shape[1])
             pq.write_table(pa.table({"id": ids, "embedding": vectors}), file)
+
+
+def _require_ours(path: Path) -> None:
+    if path.exists() and not (path.is_file() and _is_marked(path)):
+        raise InputError(f"{path} exists, and is not as outsample wrote it. Remove it, or pass another --out.")
 
 
 def _is_marked(path: Path) -> bool:
