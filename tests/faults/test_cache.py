@@ -246,3 +246,38 @@ def test_an_unclear_limit_is_refused(text, monkeypatch):
     monkeypatch.setenv("OUTSAMPLE_CACHE_LIMIT", text)
     with pytest.raises(InputError, match="OUTSAMPLE_CACHE_LIMIT"):
         Cache.default()
+
+
+def test_a_loop_of_small_calls_neither_piles_up_files_nor_measures_the_cache(cache, monkeypatch):
+    monkeypatch.setattr(caching, "SHARD_BYTES", 2**20)
+    monkeypatch.setattr(caching, "MANY_SHARDS", 8)
+    scans, entries = [], disk.Disk.entries
+    monkeypatch.setattr(disk.Disk, "entries", lambda self: scans.append(1) or entries(self))
+    first = Job(HASHES[:1])
+    held = first.fill(Cache(cache))
+    for row in range(1, len(HASHES)):
+        assert Job(HASHES[row : row + 1]).run(Cache(cache)) == 1
+        assert len(files(cache)) <= 8
+    assert len(scans) == 1
+    first.check(held)  # its file has been merged away
+    assert (first.computed, Job().run(Cache(cache))) == (1, 0)
+
+
+def test_merging_gives_damage_no_new_checksum(cache, monkeypatch):
+    Job().run(Cache(cache))
+    path = files(cache)[2]
+    path.write_bytes(path.read_bytes()[:-2] + b"\1\1")
+    monkeypatch.setattr(caching, "SHARD_BYTES", 2**20)
+    monkeypatch.setattr(caching, "MANY_SHARDS", 6)
+    assert Job().run(Cache(cache)) == 10
+    assert len(files(cache)) == 2
+
+
+def test_a_job_over_the_limit_measures_the_cache_ever_more_seldom(cache, monkeypatch):
+    scans = []
+    monkeypatch.setattr(disk.Disk, "_evict", lambda self, spared: scans.append(1) or 100 * len(spared))
+    store = Cache(cache, limit=0).disk
+    for number in range(1000):
+        store.write(cache / str(number), bytes(100))
+        store.keep_to_limit()
+    assert len(scans) < 250

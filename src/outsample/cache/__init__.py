@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from outsample.cache.disk import ARRAYS, LIMIT, NOTES, SUFFIX, Disk, ours, parse_limit
+from outsample.cache.disk import ARRAYS, LIMIT, NOTES, SUFFIX, Disk, ours, parse_limit, remove
 from outsample.cache.hashes import derived, digest, file_digest
 from outsample.cache.shards import KEYS, Arrays, Shard, encoded
 
@@ -21,6 +21,7 @@ __all__ = ["Arrays", "Cache", "Filled", "Shelf", "derived", "digest", "file_dige
 VERSION = 1  # raise it when the same key would now give other arrays
 SHARD_SECONDS = 5  # the most work that a killed run loses
 SHARD_BYTES = 32 << 20
+MANY_SHARDS = 64  # small ones, before they are merged
 
 Compute = Callable[[np.ndarray], Iterable[Arrays]]
 
@@ -51,14 +52,43 @@ class Shelf:
 
     def __init__(self, disk: Disk | None, name: str) -> None:
         self._disk, self._name = disk, name
-        paths = [path for path in ours(disk.folder / ARRAYS / name) if path.suffix == SUFFIX] if disk else []
-        self._shards = [shard for shard in map(Shard.open, paths) if shard]
+        self._shards: list[Shard] = []
         self._indexes: dict[frozenset[str], _Index] = {}
+        self._scan()
+        if disk and len(self._shards) >= MANY_SHARDS and os.access(disk.folder / ARRAYS / name, os.W_OK):
+            self._merge(disk)
 
     def fill(self, hashes: np.ndarray, fields: Sequence[str], compute: Compute) -> "Filled":
         """Compute what is missing. `compute` gets ascending positions in `hashes` and yields their arrays in parts."""
         self._complete(hashes, fields, compute, self._disk)
         return Filled(self, hashes, fields, compute)
+
+    def _scan(self) -> None:
+        known = {shard.place for shard in self._shards if isinstance(shard.place, Path)}
+        paths = ours(self._disk.folder / ARRAYS / self._name) if self._disk else []
+        fresh = (Shard.open(path) for path in paths if path.suffix == SUFFIX and path not in known)
+        self._shards, self._indexes = [*self._shards, *filter(None, fresh)], {}
+
+    def _merge(self, disk: Disk) -> None:
+        """Join some small shards. Each call of a loop over a few rows adds one, and every later call opens them all."""
+        small = {}
+        for shard in self._shards:
+            with suppress(OSError):
+                if isinstance(shard.place, Path) and shard.place.stat().st_size < SHARD_BYTES // 32:
+                    small[shard] = shard.place
+        if len(small) < MANY_SHARDS:
+            return
+        alike: dict[str, dict[Shard, Arrays]] = {}
+        for shard in list(small)[:MANY_SHARDS]:
+            if arrays := shard.whole():
+                form = digest([(field, values.dtype, values.shape[1:]) for field, values in arrays.items()])
+                alike.setdefault(form, {})[shard] = arrays
+        for parts in (parts for parts in alike.values() if len(parts) > 1):
+            self._store(list(parts.values()), disk)
+            if isinstance(self._shards[-1].place, Path):
+                self._shards = [shard for shard in self._shards if shard not in parts]
+                for shard in parts:
+                    remove(small[shard])
 
     def _index(self, fields: Sequence[str]) -> _Index:
         if (key := frozenset(fields)) not in self._indexes:
@@ -144,6 +174,8 @@ class Filled:
             raise KeyError("these rows were not filled")
         disk = self.shelf._disk
         while (values := self.shelf._gather(field, hashes, self.fields)) is None:
+            if disk:
+                self.shelf._scan()  # another run may have merged them
             self.shelf._complete(self.hashes, self.fields, self.compute, disk)
             if (self.shelf._index(self.fields).find(hashes) < 0).any():
                 raise KeyError(f"{field} was not computed for all the rows")

@@ -7,6 +7,7 @@ import shutil
 import time
 import uuid
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +22,8 @@ RESERVE = 100 * 10**6  # left free on the disk, so that the cache never takes th
 _OURS = re.compile(rf"[0-9a-f]{{32}}({re.escape(SUFFIX)}|{re.escape(DRAFT)})")
 _ABANDONED = 3600  # seconds after which a draft's writer must be dead
 _UNITS = ("", "k", "M", "G", "T")
+# What may be written before a folder is measured again. It outlasts a `Disk`, of which each call of a verb has its own.
+_room: defaultdict[tuple[Path, int], int] = defaultdict(int)
 
 
 class Entry(NamedTuple):
@@ -35,7 +38,7 @@ class Disk:
     def __init__(self, folder: Path, limit: int = LIMIT) -> None:
         self.folder, self.limit = folder, limit
         self._in_use: set[Path] = set()
-        self._room = 0  # what may be written before the folder is measured again
+        self._key = folder, limit
         self._warned = False
 
     def write(self, path: Path, content: bytes) -> bool:
@@ -56,7 +59,7 @@ class Disk:
         finally:
             remove(draft)
         self._in_use.add(path)
-        self._room -= len(content)
+        _room[self._key] -= len(content)
         return True
 
     def use(self, path: Path) -> None:
@@ -79,10 +82,11 @@ class Disk:
 
     def keep_to_limit(self) -> None:
         """Evict, but not what this run uses: it would only compute that again. The excess then goes when it ends."""
-        if self._room < 0:
+        if _room[self._key] < 0:
             left = self.limit - self._evict(self._in_use)
-            # Other runs write here too, so a measure does not hold for long.
-            self._room = min(left, self.limit // 50)
+            # Other runs write here too, so a measure does not hold for long. A job that is over the limit would else
+            # measure all its files for each one that it adds.
+            _room[self._key] = min(left, self.limit // 50) if left >= 0 else (self.limit - left) // 50
             if left < 0:
                 atexit.unregister(self._evict)
                 atexit.register(self._evict, set())

@@ -54,6 +54,14 @@ class Shard:
         remove(self.place)
         return None
 
+    def whole(self) -> Arrays | None:
+        arrays = {KEYS: self.keys}
+        for field in sorted(field for field in self.fields if field != KEYS and not field.startswith(SUMS)):
+            if (values := self.read(field, np.arange(len(self.keys)))) is None:
+                return None
+            arrays[field] = values
+        return arrays
+
 
 # What reading can raise when a header has been changed and still parses.
 _DAMAGE = (SafetensorError, ValueError, TypeError, IndexError, AttributeError)
