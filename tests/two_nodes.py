@@ -9,11 +9,20 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
 
-ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c"]
-LOOPBACK = "ip link set lo up"
+SPACES = ["--map-root-user", "--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
+ISOLATED = ["unshare", *SPACES, "sh", "-c"]
+# Where /etc/hosts lacks the machine's name, looking it up would be a call to the network.
+LOOPBACK = "hostname localhost 2>/dev/null; ip link set lo up"
+BUSY_MACHINE = {
+    "RAY_worker_niceness": "0",
+    "RAY_memory_monitor_refresh_ms": "0",  # or other tests' memory gets these workers killed
+    "RAY_raylet_start_wait_time_s": "300",
+    "RAY_worker_register_timeout_seconds": "300",
+}
 
 
 def possible():
@@ -30,7 +39,7 @@ def isolated(*arguments, timeout=900):
     kept = {name: value for name, value in os.environ.items() if "proxy" not in name.lower() and "RAY_" not in name}
     paths = [str(Path(__file__).parent), *filter(None, [os.environ.get("PYTHONPATH")])]
     env = kept | {"RAY_USAGE_STATS_ENABLED": "0", "HF_HUB_OFFLINE": "1", "PYTHONPATH": os.pathsep.join(paths)}
-    env["RAY_worker_niceness"] = "0"  # or a busy machine starves them
+    env |= BUSY_MACHINE
     env |= dict.fromkeys(["SHARED", "RAY_TMPDIR", "HOME"], shared) | {"OUTSAMPLE_CACHE": f"{shared}/cache"}
     # The shell stays as the first process, to reap the orphans.
     line = f"{LOOPBACK} && {shlex.join([sys.executable, *map(str, arguments)])}; exit $?"
@@ -62,6 +71,20 @@ def visit():
                     os.kill(int((shared / "raylet").read_text()), 9)
                 os.kill(os.getpid(), 9)
     return node
+
+
+def give_way():
+    """In a job on the first node: wait until the second has had a job, and any death that is due to it.
+
+    Otherwise the first could take every job while the second's worker starts.
+    """
+    deadline = time.monotonic() + 120
+    while os.environ.get("NODE") == "1" and "gave-up" not in (names := record()):
+        if any(name.startswith("visit-2") for name in names) and not any(name.startswith("kill-") for name in names):
+            return
+        if time.monotonic() > deadline:
+            Path(os.environ["SHARED"], "gave-up").touch()
+        time.sleep(0.05)
 
 
 def record():

@@ -17,12 +17,11 @@ from outsample.models.networks.adapter import TorchNetwork
 
 ADDRESS = os.environ["ADDRESS"]
 NET = """
-import time
 import made, neighbour, two_nodes
 
 def prepare(picture):
     if two_nodes.visit():
-        time.sleep(0.005)  # so that one node cannot take every job
+        two_nodes.give_way()
     return made.prepare(picture)
 
 def build():

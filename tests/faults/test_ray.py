@@ -3,6 +3,8 @@ import os
 import socket
 import sys
 from pathlib import Path
+from types import SimpleNamespace as Fake
+from unittest import mock
 
 import made
 import numpy as np
@@ -10,7 +12,7 @@ import pytest
 import two_nodes
 
 import outsample
-from outsample.engine import shipping, workers
+from outsample.engine import cluster, shipping, workers
 
 X, Y = made.pictures(2, 3)
 LOCAL = """
@@ -29,46 +31,31 @@ def require_ray():
         pytest.skip("Ray is started only where `unshare` can cut it off from the network")
 
 
-@pytest.fixture(scope="module")
-def found():
+def test_two_nodes():
+    """One test, since each process of a parallel run would start a cluster of its own for a shared fixture."""
     require_ray()
     done = two_nodes.drive(Path(__file__).with_name("ray_driver.py"))
     assert done.returncode == 0, done.stderr
-    return json.loads(next(line for line in done.stdout.splitlines() if line.startswith("{")))
+    found = json.loads(next(line for line in done.stdout.splitlines() if line.startswith("{")))
+    assert "gave-up" not in found["record"]
 
-
-def test_two_nodes_give_the_local_figures(found):
+    # They give the local figures.
     assert len(found["local"]) > 20
     assert found["whole"] == found["local"]
     assert {name.split("-")[1] for name in found["visits"] if name.startswith("visit")} == {"1", "2"}
 
+    # So they do when a worker dies in a training run, and a whole node in an audit's pass.
+    for what in ("worker", "node"):
+        assert f"killed-{what}" in found["record"]
+        local, on_ray = found[what]
+        assert on_ray == local, what
+    assert {"model.safetensors", "checkpoints/erm-seed-2/step-4.safetensors"} <= set(found["worker"][1][1])
 
-@pytest.mark.parametrize("what", ["worker", "node"])
-def test_they_do_so_when_one_is_killed_in_a_job(found, what):
-    """The worker dies in a training run, and the whole node in an audit's pass."""
-    assert f"killed-{what}" in found["record"]
-    local, on_ray = found[what]
-    assert on_ray == local
-
-
-def test_trained_weights_and_checkpoints_come_back(found):
-    weights = found["worker"][1][1]
-    assert "model.safetensors" in weights
-    assert "checkpoints/erm-seed-2/step-4.safetensors" in weights
-
-
-def test_workers_see_none_of_the_drivers_files_and_write_no_cache(found):
-    assert all(files == [] for _, _, files in found["gpus"][2])
+    # Each job has one GPU, and sees none of the driver's files. Results come in order, and no worker writes a cache.
+    assert found["gpus"] == [2, "cuda", [[job, "0", []] for job in range(7)]]
     assert "cache" not in found["record"]
 
-
-def test_each_job_has_one_gpu_and_results_come_in_order(found):
-    count, device, seen = found["gpus"]
-    assert (count, device) == (2, "cuda")
-    assert [(job, visible) for job, visible, _ in seen] == [(job, "0") for job in range(7)]
-
-
-def test_a_workers_words_reach_the_user(found):
+    # A worker's words reach the user.
     assert found["refusal"] == "A worker's refusal."
     assert "A worker's warning." in found["warnings"]
     assert "absent_package" in found["missing"]
@@ -78,6 +65,32 @@ def test_a_local_ray_listens_on_loopback_and_calls_nobody():
     require_ray()
     done = two_nodes.isolated("-c", LOCAL)
     assert done.stdout.split() == ["4", "9", "True", "0"], done.stderr[-5000:]
+
+
+@pytest.mark.parametrize("inside", [{}, {"_private": Fake(node=Fake(Node=type("Node", (), {})))}])
+def test_a_ray_without_the_private_method_starts_with_a_warning(monkeypatch, inside):
+    started = []
+    ray = Fake(is_initialized=lambda: False, init=lambda address, **_: started.append(address), **inside)
+    for name in [name for name in sys.modules if name.startswith("ray.")]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setattr(cluster, "_joined", [])
+    with pytest.warns(UserWarning, match="cloud metadata"):
+        assert cluster._connected("local") is ray
+    assert started == ["local"]
+
+
+@pytest.mark.parametrize(("kind", "cancelled"), [(list, 2), (iter, 0)])
+def test_a_stop_cancels_training_runs_and_lets_a_streams_short_jobs_end(monkeypatch, kind, cancelled):
+    ray = mock.MagicMock(**{"cluster_resources.return_value": {"CPU": 1}, "nodes.return_value": []})
+    ray.get.return_value, ray.wait = (1, None, []), lambda references, **_: ([], references)
+    monkeypatch.setattr(cluster, "_connected", lambda address: ray)
+    monkeypatch.setattr(cluster, "shipping", mock.Mock(unpacked=lambda result: result))
+    results = cluster.Cluster("local", "cpu").map(abs, kind(range(9)))
+    assert next(results) == 1
+    results.close()
+    assert ray.cancel.call_count == cancelled
 
 
 def test_a_missing_extra_is_named(monkeypatch):

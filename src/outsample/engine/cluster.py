@@ -9,7 +9,7 @@ import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import cached_property
 from importlib import import_module
 from typing import Any
@@ -21,6 +21,8 @@ from outsample.engine.workers import J, R, Workers
 from outsample.errors import InputError, first_line
 
 _RETRIES = 3
+_GRACE = 2  # seconds that a job has to end by itself, before it is cancelled
+_CLUSTERED = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # at 0, on any system, Ray keeps to loopback
 _FORMS = "Give local, auto, HOST:PORT or ray://HOST:PORT."
 _joined: list[str] = []  # the address that outsample connected this process to, if the caller had not connected it
 
@@ -89,9 +91,11 @@ class Cluster(Workers):
             while running:
                 yield _result(ray, running)
         finally:
-            with suppress(Exception):
-                for reference in ray.wait([*running], num_returns=len(running), timeout=0)[1] if running else ():
-                    ray.cancel(reference, force=True)
+            # Cancelling a task as it finishes can crash the driver. A stream's jobs take seconds, and are left to end.
+            if running and isinstance(jobs, Sized):
+                with suppress(Exception):
+                    for reference in ray.wait([*running], num_returns=len(running), timeout=_GRACE)[1]:
+                        ray.cancel(reference, force=True)
 
 
 def _result(ray: Any, running: deque[Any]) -> Any:
@@ -157,11 +161,23 @@ def _knock(address: str) -> None:
 @contextmanager
 def private() -> Iterator[None]:
     """A Ray that outsample starts listens on loopback, and calls nobody."""
-    # Ray reads this as it is imported, and its processes must agree.
-    loopback = {} if "ray" in sys.modules else {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-    # With no dashboard the API server has only the usage module to run, and that asks cloud metadata addresses where
-    # it is, even when statistics are off.
-    with mock.patch.dict(os.environ, loopback), mock.patch("ray._private.node.Node.start_api_server", create=True):
+    with ExitStack() as stack:
+        if "ray" not in sys.modules:  # it reads this as it is imported, and its processes must agree
+            # Not mock.patch.dict, which ends by emptying the environment for a moment, while Ray's threads read it.
+            before, os.environ[_CLUSTERED] = os.environ.get(_CLUSTERED), "0"
+            stack.callback(os.environ.update, {} if before is None else {_CLUSTERED: before})
+            stack.callback(os.environ.pop, _CLUSTERED, None)
+        import_module("ray")
+        # With no dashboard the API server has only the usage module to run, and that asks cloud metadata addresses
+        # where it is, even when statistics are off.
+        try:
+            stack.enter_context(mock.patch("ray._private.node.Node.start_api_server"))
+        except (ImportError, AttributeError):
+            warnings.warn(
+                "This version of Ray may ask cloud metadata addresses where it runs, and outsample cannot stop it. "
+                "Its usage statistics are off.",
+                stacklevel=2,
+            )
         yield
 
 
