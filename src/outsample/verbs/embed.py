@@ -39,7 +39,7 @@ def embed(
     from outsample.models.resolve import resolve
     from outsample.verbs import outputs, setup
 
-    path = None if out is None else outputs.claim_file(Path(out).expanduser(), (".npy", ".parquet"))
+    path = None if out is None else outputs.claim_file(Path(out).expanduser(), (".npy", ".parquet"), data)
     engine = Engine(Cache.default(), precision, workers=Workers.of(options))
     samples, (found, *others) = setup.open_inputs(options, engine.cache)
     if others:

@@ -40,7 +40,7 @@ from outsample.verbs import outputs, setup
 def run(options: Mapping[str, Any]) -> pd.DataFrame:
     _check(options)
     out = options["out"]
-    path = None if out is None else outputs.claim_file(Path(out).expanduser(), folder.TABLE_SUFFIXES)
+    path = None if out is None else outputs.claim_file(Path(out).expanduser(), folder.TABLE_SUFFIXES, options["data"])
     job = _Job(options)
     frame = job.table()
     if path:

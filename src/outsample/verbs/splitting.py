@@ -1,7 +1,5 @@
 """The work of `split`: from DATA to the same rows with a `split` column, and an account of it."""
 
-import glob
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -66,16 +64,7 @@ def _shares(options: Mapping[str, Any]) -> np.ndarray:
 def _claim(options: Mapping[str, Any]) -> Path | None:
     if options["out"] is None:
         return None
-    path = Path(options["out"]).expanduser()
-    # An earlier split is outsample's own, and may be replaced, but not while it is being read.
-    for source in (options["data"], options["test"]):
-        if isinstance(source, str | os.PathLike) and path.exists():
-            pattern = os.path.expanduser(source)
-            if any(
-                os.path.exists(file) and path.samefile(file) for file in [pattern, *glob.glob(pattern, recursive=True)]
-            ):
-                raise InputError(f"--out {path} is the data itself. Pass another --out.")
-    return outputs.claim_file(path, export.SUFFIXES)
+    return outputs.claim_file(Path(options["out"]).expanduser(), export.SUFFIXES, options["data"], options["test"])
 
 
 def _divided(samples: Samples, unseen: np.ndarray, shares: np.ndarray, seed: int) -> tuple[np.ndarray, list[str]]:
