@@ -126,7 +126,7 @@ def _from_records(records: list[tuple[str, list[str]]], samples: Samples) -> Hie
 
 def _two_lists(links: list[Link], classes: set[str]) -> bool:
     """Whether a parent that bears a class's name is another thing, as in {0: 0, 1: 0, 2: 1} or {"fish": "fish"}."""
-    children, parents = ({link[end] for link in links} for end in (0, 1))
+    children, parents = {link.child for link in links}, {link.parent for link in links}
     numbered = all(name.isdigit() for name in children | parents)
     endless = parents <= children or any(link.child == link.parent for link in links)
     return bool(parents & classes) and (numbered or (endless and children <= classes))
