@@ -152,9 +152,10 @@ class Session:
         batch = self._probe(plan.shape)
         # A user's forward() may assume a memory layout or a type, and fail in any way.
         with suppress(Exception):
+            expected = self._reference(plan.taps, batch)
             module = tuning.folded(self.module, batch, {tap.module for tap in plan.taps})
             tuned = _reader(module, plan.taps, tuning.tuned(module, torch.float32, self.device))(batch)
-            if all(_close(tuned[name], values) for name, values in self._reference(plan.taps, batch).items()):
+            if all(_close(tuned[name], values) for name, values in expected.items()):
                 _reader(module, plan.taps, tuning.tuned(module, dtype, self.device))(batch)
                 # Afresh, so that the weights are packed for the real batches.
                 return _reader(module, plan.taps, tuning.tuned(module, dtype, self.device))
