@@ -193,17 +193,17 @@ class Bypassed(torch.nn.Module):
     def __init__(self):
         super().__init__()
         self.first = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 1), torch.nn.BatchNorm2d(4))
-        self.relu, self.last = torch.nn.ReLU(), torch.nn.Conv2d(4, 4, 1)
+        self.relu, self.end = torch.nn.ReLU(), torch.nn.Conv2d(4, 4, 1)
 
     def forward(self, x):
         x = self.first(x)
-        return self.last(self.relu(x) + x)
+        return self.end(self.relu(x) + x)
 
 
 def test_a_relu_whose_input_is_used_again_does_not_overwrite_it():
     module = Bypassed().eval()
     expected = module(torch.from_numpy(np.stack([made.prepare(Image.fromarray(x)) for x in X]))).mean((2, 3))
-    assert same(layers_of((module, made.prepare), layers="last")["last"], expected.detach())
+    assert same(layers_of((module, made.prepare), layers="end")["end"], expected.detach())
 
 
 def test_what_is_random_is_refused():
