@@ -1,10 +1,10 @@
 """A model's embeddings and outputs on some samples, each computed once, on first use."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -85,6 +85,11 @@ class Engine:
     def __post_init__(self) -> None:
         if self.precision not in precision.CHOICES:
             raise unknown("precision", self.precision, precision.CHOICES)
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "Engine":
+        """The one that a verb's options ask for, on the user's cache."""
+        return cls(Cache.default(), options["precision"], workers=Workers.of(options))
 
     def view(self, model: Model, samples: Samples) -> View:
         if isinstance(model, Frozen):

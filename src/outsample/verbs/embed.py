@@ -32,15 +32,13 @@ def embed(
     options = dict(locals())
     import numpy as np
 
-    from outsample.cache import Cache
     from outsample.data.screen import unreadable_rows
     from outsample.engine.views import Engine
-    from outsample.engine.workers import Workers
     from outsample.models.resolve import resolve
     from outsample.verbs import outputs, setup
 
     path = None if out is None else outputs.claim_file(Path(out).expanduser(), (".npy", ".parquet"), data)
-    engine = Engine(Cache.default(), precision, workers=Workers.of(options))
+    engine = Engine.of(options)
     samples, (found, *others) = setup.open_inputs(options, engine.cache)
     if others:
         raise InputError("embed takes one model and one file of weights.")

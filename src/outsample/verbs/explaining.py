@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from outsample.cache import Cache
 from outsample.data import splits
 from outsample.data.columns import names_in
 from outsample.data.samples import Samples
@@ -66,7 +65,7 @@ def _checked(options: Mapping[str, Any]) -> list[str]:
 
 
 def _subject(options: Mapping[str, Any]) -> Subject:
-    engine, options = Engine(Cache.default(), options["precision"]), {**options, "only": []}
+    engine, options = Engine.of(options), {**options, "only": []}
     samples, models = setup.open_inputs(options, engine.cache)
     if len(models) > 1:
         raise InputError("explain takes one --model and one file of weights. Run it once for each.")

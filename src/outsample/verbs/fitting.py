@@ -9,14 +9,12 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
-from outsample.cache import Cache
 from outsample.data import labels, splits
 from outsample.data.samples import Samples
 from outsample.data.screen import require_labels, screen
 from outsample.data.target import load_target
 from outsample.engine.composed import Bank
 from outsample.engine.views import Engine
-from outsample.engine.workers import Workers
 from outsample.errors import InputError, listing, unknown
 from outsample.learn import enriching, making
 from outsample.learn.enriching import Reader
@@ -58,7 +56,7 @@ def run(options: Mapping[str, Any]) -> FitReport:
         raise unknown("--goal", options["goal"], GOALS)
     if options["out"] is not None:
         folder.claim(Path(options["out"]).expanduser(), (*folder.USUAL_NAMES, saved.JSON_NAME, saved.ARRAYS_NAME))
-    engine = Engine(Cache.default(), options["precision"], workers=Workers.of(options))
+    engine = Engine.of(options)
     samples, models = setup.open_inputs(options, engine.cache)
     earlier = next((model for model in models if isinstance(model, Frozen)), None)
     if earlier and (len(models) > 1 or options["target"] is not None or options["layers"]):

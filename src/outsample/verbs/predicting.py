@@ -21,7 +21,6 @@ from outsample.data.sources import open_source
 from outsample.data.targets import Targets
 from outsample.engine.composed import Bank
 from outsample.engine.views import Engine, View
-from outsample.engine.workers import Workers
 from outsample.errors import InputError, listing, unknown
 from outsample.learn import answers, enriching, heads, ruled
 from outsample.learn.answers import Answers
@@ -87,7 +86,7 @@ def unlabelled(data: Any, model: Model, options: Mapping[str, Any], cache: Cache
 
 class _Job:
     def __init__(self, options: Mapping[str, Any]) -> None:
-        self.options, self.engine = options, Engine(Cache.default(), options["precision"], workers=Workers.of(options))
+        self.options, self.engine = options, Engine.of(options)
         self.model, *others = resolve(options["model"], options, self.engine.cache)
         if others:
             raise InputError("predict takes one model and one file of weights.")

@@ -12,7 +12,6 @@ from outsample.data.samples import Samples
 from outsample.data.screen import require_labels, screen
 from outsample.data.targets import read_targets
 from outsample.engine.views import Engine, Prepared
-from outsample.engine.workers import Workers
 from outsample.errors import InputError, unknown
 from outsample.learn import heads, metric
 from outsample.models.base import Model, Network
@@ -57,10 +56,9 @@ def open_inputs(options: Mapping[str, Any], cache: Cache, others: Sequence[Model
 def open_study(options: Mapping[str, Any]) -> Study:
     check_common(options)
     claim_out(options)
-    cache = Cache.default()
-    engine = Engine(cache, options["precision"], workers=Workers.of(options))
-    second = _second_opinion(options, cache)
-    samples, models = open_inputs(options, cache, second)
+    engine = Engine.of(options)
+    second = _second_opinion(options, engine.cache)
+    samples, models = open_inputs(options, engine.cache, second)
     require_labels(samples)
     series = models[0].step is not None
     samples = introduce(samples, models[-1:] if series else models, options)

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from outsample.cache import Cache, digest
+from outsample.cache import digest
 from outsample.data.samples import Samples
 from outsample.data.screen import Screened, require_labels, screen, unreadable_rows
 from outsample.data.splits import TRAIN, UNKNOWN
 from outsample.engine.views import Engine
-from outsample.engine.workers import Workers
 from outsample.errors import InputError
 from outsample.learn import objectives
 from outsample.learn.training import selection, settings, speed
@@ -55,7 +54,7 @@ def run(options: Mapping[str, Any]) -> TrainReport:
         settings.seeds(options["seeds"], options["seed"]),
     )
     out = train_folder.claim(options)
-    engine = Engine(Cache.default(), options["precision"], workers=Workers.of(options))
+    engine = Engine.of(options)
     with own_randomness(options["seed"], getattr(options["data"], "generator", None)), speed.memory_kept():
         command = Command(options, budget, rule, named, seeds, engine)
         work = Work(out, reporting.config(options), command.contents())

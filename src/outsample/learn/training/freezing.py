@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from outsample.models.networks.batches import Batch, call
 from outsample.models.networks.plan import Tap
-from outsample.models.networks.taps import tapped
+from outsample.models.networks.taps import hooked, tapped
 
 CHUNK = 8  # rows in every pass of the frozen part, since kernels round by the size of a batch
 MOST_DISK = 0.5  # of what is free in the temporary folder
@@ -44,10 +44,7 @@ def at(module: nn.Module, tap: Tap, change: Callable[[Tensor], Tensor]) -> Itera
             swapped(output, old, new) if tap.side == "output" else (swapped(args, old, new), swapped(kwargs, old, new))
         )
 
-    part = module.get_submodule(tap.module)
-    with (part.register_forward_pre_hook if tap.side == "input" else part.register_forward_hook)(
-        hook, with_kwargs=True
-    ):
+    with hooked(module, tap, hook):
         yield
 
 

@@ -16,8 +16,9 @@ from outsample.errors import InputError
 from outsample.learn.objectives.base import Batch, Job
 from outsample.learn.objectives.regimen import Regimen
 from outsample.learn.training.settings import Settings
-from outsample.learn.training.store import Sections, Store, copied
+from outsample.learn.training.store import Sections, Store
 from outsample.learn.training.trainee import Student
+from outsample.models.networks.loaded import copied
 
 SAVE_SECONDS = 60  # the most work that a kill loses, unless saving is slow
 MOST_NORM = 1.0  # of a step's gradient

@@ -12,6 +12,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from outsample.errors import InputError, first_line
+from outsample.models.networks.loaded import copied
 
 FORMAT = "1"
 Sections = dict[str, dict[str, Tensor]]
@@ -59,12 +60,3 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str,
         raise InputError(
             f"Cannot write {path}: {first_line(error)}. Make room, and repeat the command: it goes on where it was."
         ) from error
-
-
-def copied(tensors: Mapping[str, Any]) -> dict[str, Tensor]:
-    """On the CPU, in plain order, and sharing no memory, as tied weights otherwise would."""
-    return {
-        name: value.detach().to("cpu", copy=True).contiguous()
-        for name, value in tensors.items()
-        if isinstance(value, Tensor)
-    }

@@ -1,6 +1,8 @@
 """A predictor as data, and as the two files of a run folder. Every later release must go on reading these."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,6 +36,10 @@ class Backbone:
     inputs: list[str] = field(default_factory=list)  # of a table, in the order that a network receives them
     columns: list[str] | None = None  # of a table, where these are the features
     coding: list[dict[str, Any]] | None = None  # how each of those becomes numbers, unless they are an embedding
+
+    @classmethod
+    def from_json(cls, item: dict[str, Any]) -> "Backbone":
+        return cls(**{known.name: item[known.name] for known in fields(cls) if known.name in item})
 
 
 @dataclass(frozen=True)
@@ -94,24 +100,31 @@ class Saved:
         return {JSON_NAME: json.dumps(document, indent=1, allow_nan=False).encode() + b"\n", ARRAYS_NAME: arrays}
 
 
-def read(folder: Path) -> Saved:
+@contextmanager
+def opened(path: Path, newest: int, what: str, verb: str) -> Iterator[dict[str, Any]]:
+    """A run folder's JSON, unless a later release wrote it. What the block cannot read is reported as damage."""
     try:
-        document = json.loads((folder / JSON_NAME).read_bytes())
-        if document["format"] > FORMAT:
+        document = json.loads(path.read_bytes())
+        if document["format"] > newest:
             raise InputError(
-                f"The predictor in {folder} has format {document['format']}, and this version reads up to {FORMAT}. "
+                f"The {what} in {path.parent} has format {document['format']}, and this version reads up to {newest}. "
                 "Upgrade outsample."
             )
+        yield document
+    except InputError:
+        raise
+    except (OSError, EOFError, ValueError, KeyError, TypeError, SafetensorError) as error:
+        raise InputError(
+            f"The {what} in {path.parent} is damaged ({first_line(error)}). Copy it again, or {verb} it again."
+        ) from error
+
+
+def read(folder: Path) -> Saved:
+    with opened(folder / JSON_NAME, FORMAT, "predictor", "fit") as document:
         content = (folder / ARRAYS_NAME).read_bytes()
         if xxhash.xxh3_128_hexdigest(content) != document["arrays_digest"]:
             raise ValueError(f"{ARRAYS_NAME} is not the file that was written with {JSON_NAME}")
         return _from(document, load(content))
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
-        raise InputError(
-            f"The predictor in {folder} is damaged ({first_line(error)}). Copy it again, or fit it again."
-        ) from error
 
 
 def _from(document: dict[str, Any], arrays: dict[str, np.ndarray]) -> Saved:
@@ -133,15 +146,11 @@ def _from(document: dict[str, Any], arrays: dict[str, np.ndarray]) -> Saved:
         document["classes"],
         document["goal"],
         document["recipe"],
-        [_backbone(item) for item in document["backbones"]],
+        [Backbone.from_json(item) for item in document["backbones"]],
         [(int(position), name) for position, name in document["features"]],
         readout,
         Moments(**part("moments")),
         Calibration(**part("calibration")),
         arrays["rows.hashes"],
-        Text(_backbone(text["model"]), text["descriptions"], text["rows"]) if text else None,
+        Text(Backbone.from_json(text["model"]), text["descriptions"], text["rows"]) if text else None,
     )
-
-
-def _backbone(item: dict[str, Any]) -> Backbone:
-    return Backbone(**{known.name: item[known.name] for known in fields(Backbone) if known.name in item})

@@ -22,7 +22,7 @@ from outsample.models.networks import batches, tuning
 from outsample.models.networks.adapter import TorchNetwork
 from outsample.models.networks.plan import Tap
 from outsample.models.networks.relevance import Rules
-from outsample.models.networks.taps import first_tensor, reading, tapped
+from outsample.models.networks.taps import first_tensor, hooked, reading, tapped
 
 STEPS, STEPS_IF_LARGE = 32, 16  # along the path of integrated gradients
 _LARGE = 100_000  # values in one input
@@ -207,9 +207,7 @@ class _Map:
             old = tapped(tap, args, kwargs, output)
             return _replaced((args, kwargs) if tap.side == "input" else output, old, self._through(layer, old))
 
-        part = module.get_submodule(tap.module)
-        register = part.register_forward_pre_hook if tap.side == "input" else part.register_forward_hook
-        with register(hook, with_kwargs=True), module.register_forward_pre_hook(lambda *_: calls.__setitem__(0, 0)):
+        with hooked(module, tap, hook), module.register_forward_pre_hook(lambda *_: calls.__setitem__(0, 0)):
             yield layer
 
     def _through(self, layer: nn.Module, value: Tensor | None) -> Tensor:

@@ -3,7 +3,7 @@
 import copy
 import random
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -94,3 +94,12 @@ def own_randomness(seed: int = 0, generator: torch.Generator | None = None) -> I
 
 def is_from(module: nn.Module, library: str) -> bool:
     return library in sys.modules and type(module).__module__.split(".")[0] == library
+
+
+def copied(tensors: Mapping[str, Any]) -> dict[str, Tensor]:
+    """On the CPU, in plain order, and sharing no memory, as tied weights otherwise would."""
+    return {
+        name: value.detach().to("cpu", copy=True).contiguous()
+        for name, value in tensors.items()
+        if isinstance(value, Tensor)
+    }

@@ -15,7 +15,7 @@ from outsample.models.networks import batches
 from outsample.models.networks.feeds import Own
 from outsample.models.networks.plan import Plan, Tap
 from outsample.models.networks.session import Session
-from outsample.models.networks.taps import tapped
+from outsample.models.networks.taps import hooked, tapped
 
 
 def maps(session: Session, plan: Plan, items: Sequence[Item]) -> Arrays:
@@ -41,8 +41,6 @@ def maps(session: Session, plan: Plan, items: Sequence[Item]) -> Arrays:
 
     with ExitStack() as hooks, torch.inference_mode():
         for tap in (tap for tap in plan.taps if tap.name != OUTPUTS):
-            part = session.module.get_submodule(tap.module)
-            register = part.register_forward_pre_hook if tap.side == "input" else part.register_forward_hook
-            hooks.enter_context(register(partial(record, tap), with_kwargs=True))
+            hooks.enter_context(hooked(session.module, tap, partial(record, tap)))
         batches.call(session.module, batch)
     return found

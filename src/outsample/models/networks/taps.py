@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.hooks import RemovableHandle
 
 from outsample.models.networks.batches import Batch, masks_in
 from outsample.models.networks.plan import Tap
@@ -25,6 +26,13 @@ def first_tensor(value: Any) -> Tensor | None:
                 return value[name]
         value = list(value.values())
     return first_tensor(value[0]) if isinstance(value, tuple | list) and value else None
+
+
+def hooked(module: nn.Module, tap: Tap, hook: Callable[..., Any]) -> RemovableHandle:
+    """Have `hook` called on the tap's side of its module. As a context manager, the result removes it again."""
+    part = module.get_submodule(tap.module)
+    register = part.register_forward_pre_hook if tap.side == "input" else part.register_forward_hook
+    return register(hook, with_kwargs=True)
 
 
 def tapped(tap: Tap, args: tuple[Any, ...], kwargs: dict[str, Any], output: Any) -> Tensor | None:
@@ -119,7 +127,5 @@ def reading(
 
     with ExitStack() as hooks:
         for tap in taps:
-            part = module.get_submodule(tap.module)
-            register = part.register_forward_pre_hook if tap.side == "input" else part.register_forward_hook
-            hooks.enter_context(register(hook(tap), with_kwargs=True))
+            hooks.enter_context(hooked(module, tap, hook(tap)))
         yield read

@@ -2,14 +2,13 @@
 
 import io
 import json
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
 
 from outsample.data.samples import Samples
-from outsample.errors import InputError, first_line
-from outsample.models.fitted.saved import Backbone
+from outsample.models.fitted.saved import Backbone, opened
 
 FORMAT = 1
 JSON_NAME, ROWS_NAME, WEIGHTS_NAME, CONFIG_NAME = "trained.json", "trained-rows.npy", "model.safetensors", "config.json"
@@ -40,27 +39,15 @@ class Record:
 
 
 def read(folder: Path) -> Record:
-    try:
-        document = json.loads((folder / JSON_NAME).read_bytes())
-        if document["format"] > FORMAT:
-            raise InputError(
-                f"The model in {folder} has format {document['format']}, and this version reads up to {FORMAT}. "
-                "Upgrade outsample."
-            )
-        origin, known = document["origin"], {item.name for item in fields(Backbone)}
+    with opened(folder / JSON_NAME, FORMAT, "model", "train") as document:
+        origin = document["origin"]
         rows = np.load(folder / ROWS_NAME, allow_pickle=False)
         return Record(
             **{name: document[name] for name in ("task", "classes", "inputs", "description")},
-            origin=origin and Backbone(**{key: origin[key] for key in known & origin.keys()}),
+            origin=origin and Backbone.from_json(origin),
             trained=rows[: document["trained_rows"]],
             chosen=rows[document["trained_rows"] :],
         )
-    except InputError:
-        raise
-    except (OSError, EOFError, ValueError, KeyError, TypeError) as error:
-        raise InputError(
-            f"The model in {folder} is damaged ({first_line(error)}). Copy it again, or train it again."
-        ) from error
 
 
 def identifying(samples: Samples, rows: np.ndarray) -> np.ndarray:

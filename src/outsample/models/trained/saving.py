@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors.torch import save_file
-from torch import Tensor, nn
+from torch import nn
 
 from outsample.cache import Cache
 from outsample.data.samples import Samples
@@ -23,7 +23,7 @@ from outsample.models.networks import pretrained, weights
 from outsample.models.networks.adapter import TorchNetwork
 from outsample.models.networks.batches import call, parts
 from outsample.models.networks.checkpoints import Trust
-from outsample.models.networks.loaded import Loaded
+from outsample.models.networks.loaded import Loaded, copied
 from outsample.models.networks.taps import first_tensor
 from outsample.models.networks.text import Tokens
 from outsample.models.resolve import resolve
@@ -34,12 +34,6 @@ from outsample.models.trained.record import CONFIG_NAME, WEIGHTS_NAME, Record
 _PROCESSORS = {"image": "AutoImageProcessor", "text": "AutoTokenizer", "audio": "AutoFeatureExtractor"}
 _OF_THE_SOURCE = ("url", "file", "state_dict", "hf_hub_id", "hf_hub_filename", "source")
 _ONE_FILE = "1000GB"
-
-
-def plain(module: nn.Module) -> dict[str, Tensor]:
-    """Its state on the CPU, sharing no memory, as tied weights otherwise would."""
-    state = module.state_dict().items()
-    return {name: value.to("cpu", copy=True).contiguous() for name, value in state if isinstance(value, Tensor)}
 
 
 def saved(
@@ -124,7 +118,7 @@ def _prepares_alike(network: TorchNetwork, copy: TorchNetwork, samples: Samples)
 
 
 def write_weights(module: nn.Module, folder: Path) -> None:
-    save_file(plain(module), folder / WEIGHTS_NAME, {"format": "pt"})
+    save_file(copied(module.state_dict()), folder / WEIGHTS_NAME, {"format": "pt"})
 
 
 def write_checkpoint(module: Any, folder: Path, kind: str, processor: Any, trust: Trust) -> bool:
@@ -135,7 +129,7 @@ def write_checkpoint(module: Any, folder: Path, kind: str, processor: Any, trust
     elif pretrained.is_transformers(module):
         source = module.name_or_path or module.config._name_or_path
         with pretrained.quiet():
-            module.save_pretrained(folder, state_dict=plain(module), max_shard_size=_ONE_FILE)
+            module.save_pretrained(folder, state_dict=copied(module.state_dict()), max_shard_size=_ONE_FILE)
             # A model that was built in Python may come with no preprocessing at all.
             with suppress(OSError, ValueError, KeyError, TypeError):
                 if processor is None and source:
